@@ -1,0 +1,1 @@
+//! Records Rust functions as generic IR.

@@ -1,0 +1,1 @@
+//! Gradal's machine code generator and code cache.

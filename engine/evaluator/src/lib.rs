@@ -1,0 +1,1 @@
+//! Gradal's partial evaluator.

@@ -1,0 +1,1 @@
+//! Write an interpreter in Rust and get an optimizing JIT for it.

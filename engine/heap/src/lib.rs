@@ -1,0 +1,1 @@
+//! Gradal's generational heap.

@@ -1,0 +1,1 @@
+//! Gradal's SSA intermediate representation.

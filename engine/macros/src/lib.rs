@@ -1,0 +1,1 @@
+//! Gradal's capture macros and layout derives.

@@ -1,0 +1,1 @@
+//! Gradal's optimization passes.

@@ -1,0 +1,1 @@
+//! Call targets, tiers, deoptimization and fibers.

@@ -1,1 +1,3 @@
 //! Lua 5.4 on Gradal.
+
+pub mod bytecode;

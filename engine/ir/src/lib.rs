@@ -14,16 +14,23 @@
 //! builder.return_values(&[sum]);
 //! ```
 
+mod analysis;
 mod builder;
+mod effects;
 mod entity;
 mod evaluate;
 mod function;
 mod instruction;
 mod operators;
+mod stamp;
 mod state;
+mod text;
 mod types;
+mod verify;
 
+pub use analysis::{ControlFlow, Dominators, Loop, Loops, Predecessor};
 pub use builder::Builder;
+pub use effects::Effects;
 pub use entity::{
     Block, CalleeId, EdgeId, Entity, EntityMap, Inst, List, Position, State, Value, VirtualId,
 };
@@ -33,5 +40,8 @@ pub use instruction::{
     Instruction, Likelihood, Ordering, PollKind,
 };
 pub use operators::{BinaryOp, CompareOp, ConvertOp, OverflowOp, UnaryOp};
+pub use stamp::{IntegerStamp, Stamp, TagSet};
 pub use state::{FrameState, SourcePosition, VirtualField, VirtualObject};
+pub use text::{ParseError, parse, parse_all};
 pub use types::{Type, tag_is_reference};
+pub use verify::{VerifyError, verify};

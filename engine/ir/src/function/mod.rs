@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 pub use rollback::Checkpoint;
 
+use crate::text::Names;
 use crate::{
     Block, Builder, Callee, CalleeId, Case, Edge, EdgeId, FrameState, Inst, Instruction, List,
     Position, SourcePosition, State, Type, Value, VirtualField, VirtualId, VirtualObject,
@@ -83,7 +84,8 @@ struct BlockData {
 #[derive(Clone)]
 pub struct Function {
     pub name: String,
-    result_types: SmallVec<[Type; 8]>,
+    pub(crate) result_types: SmallVec<[Type; 8]>,
+    pub(crate) names: Names,
     values: Vec<ValueData>,
     insts: Vec<InstData>,
     blocks: Vec<BlockData>,
@@ -113,6 +115,7 @@ impl Function {
         let mut function = Self {
             name: name.into(),
             result_types: results.into(),
+            names: Names::default(),
             values: Vec::new(),
             insts: Vec::new(),
             blocks: Vec::new(),
@@ -456,6 +459,10 @@ impl Function {
     /// Sets the position of the instructions that are appended from now on.
     pub fn set_current_position(&mut self, position: Position) {
         self.current_position = position;
+    }
+
+    pub fn set_position(&mut self, inst: Inst, position: Position) {
+        self.insts[inst.index()].position = position;
     }
 
     pub fn position_of(&self, inst: Inst) -> Position {

@@ -1,0 +1,210 @@
+//! Tracked objects, their fields, and their materialization.
+
+use std::rc::Rc;
+
+use gradal_ir::{Access, Address, AliasClass, Inst, Type, Value};
+
+use super::Analysis;
+
+pub(super) type ObjectId = usize;
+/// Names an object or a guess in the same way on every walk.
+pub(super) type Key = u64;
+
+pub(super) struct Object {
+    /// The value that stands for the object in fields and operands. It is defined nowhere in the output.
+    pub name: Value,
+    pub key: Key,
+    pub header: u64,
+    pub size: u32,
+    pub zero_from: u32,
+    /// The allocation that stands in for it under `ChargeRemovedAllocations`.
+    pub charge: Option<Inst>,
+    /// Whether it is materialized in the loop that allocated it.
+    pub paid: bool,
+}
+
+impl Object {
+    pub fn new(name: Value, key: Key, header: u64, size: u32, zero_from: u32) -> Self {
+        Self { name, key, header, size, zero_from, charge: None, paid: false }
+    }
+}
+
+/// Says that a value is a tracked object, or a box of one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Alias {
+    pub object: ObjectId,
+    pub tag: Option<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Field {
+    pub offset: u32,
+    pub value: Value,
+    pub class: AliasClass,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Status {
+    /// The fields that were written, by offset. They do not overlap, and the other bytes are zero.
+    Virtual(Rc<Vec<Field>>),
+    Real(Value),
+    /// It lives on as part of a merged object, on the guess that its own name is not used again.
+    Absorbed(Key),
+}
+
+/// The tracked objects at some point, by id.
+#[derive(Clone, Default)]
+pub(super) struct Objects(Rc<Vec<(ObjectId, Status)>>);
+
+impl Objects {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(ObjectId, Status)> {
+        self.0.iter()
+    }
+
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0) || self.0.is_empty() && other.0.is_empty()
+    }
+
+    pub fn get(&self, id: ObjectId) -> Option<&Status> {
+        self.0.binary_search_by_key(&id, |entry| entry.0).ok().map(|position| &self.0[position].1)
+    }
+
+    pub fn fields(&self, id: ObjectId) -> Option<&Rc<Vec<Field>>> {
+        match self.get(id)? {
+            Status::Virtual(fields) => Some(fields),
+            _ => None,
+        }
+    }
+
+    pub fn set(&mut self, id: ObjectId, status: Status) {
+        let entries = Rc::make_mut(&mut self.0);
+        match entries.binary_search_by_key(&id, |entry| entry.0) {
+            Ok(position) => entries[position].1 = status,
+            Err(position) => entries.insert(position, (id, status)),
+        }
+    }
+}
+
+impl Analysis<'_> {
+    pub(super) fn track(&mut self, object: Object) -> ObjectId {
+        self.aliases[object.name] = Some(Alias { object: self.objects.len(), tag: None });
+        self.objects.push(object);
+        self.objects.len() - 1
+    }
+
+    pub(super) fn is_virtual(&self, value: Value) -> bool {
+        self.aliases[value].is_some_and(|alias| self.state.fields(alias.object).is_some())
+    }
+
+    /// The tracked object that `value` names, for a use that depends on its identity.
+    pub(super) fn used_object(&mut self, value: Value) -> Option<ObjectId> {
+        let id = self.aliases[value]?.object;
+        if let Some(&Status::Absorbed(guess)) = self.state.get(id) {
+            self.refute(guess);
+        }
+        Some(id)
+    }
+
+    /// Finds the field of this type at `offset`, or where it would go. `None` if another field overlaps it.
+    pub(super) fn locate(
+        &self,
+        fields: &[Field],
+        offset: u32,
+        ty: Type,
+    ) -> Option<Result<usize, usize>> {
+        let position = fields.partition_point(|field| {
+            field.offset + self.function.type_of(field.value).bytes() <= offset
+        });
+        match fields.get(position) {
+            Some(field) if field.offset == offset && self.function.type_of(field.value) == ty => {
+                Some(Ok(position))
+            }
+            Some(field) if field.offset < offset + ty.bytes() => None,
+            _ => Some(Err(position)),
+        }
+    }
+
+    pub(super) fn zero(&mut self, ty: Type) -> Value {
+        match ty {
+            Type::Tagged => self.function.at(self.block).box_value(0, None),
+            _ => self.function.constant(ty, 0),
+        }
+    }
+
+    pub(super) fn read(&mut self, id: ObjectId, offset: u32, ty: Type) -> Option<Value> {
+        let fields = self.state.fields(id)?;
+        Some(match self.locate(fields, offset, ty)? {
+            Ok(position) => fields[position].value,
+            Err(_) => self.zero(ty),
+        })
+    }
+
+    /// Returns false if the store covers only part of a field, or several.
+    pub(super) fn write(&mut self, id: ObjectId, field: Field) -> bool {
+        let Some(mut fields) = self.state.fields(id).map(|fields| fields.to_vec()) else {
+            return false;
+        };
+        match self.locate(&fields, field.offset, self.function.type_of(field.value)) {
+            Some(Ok(position)) => fields[position] = field,
+            Some(Err(position)) => fields.insert(position, field),
+            None => return false,
+        }
+        self.state.set(id, Status::Virtual(Rc::new(fields)));
+        true
+    }
+
+    /// What an ordinary instruction can use in place of `value`. Materializes the object that it names, if need be.
+    pub(super) fn real(&mut self, value: Value) -> Value {
+        let Some(id) = self.used_object(value) else { return value };
+        let object = match self.state.get(id) {
+            Some(Status::Virtual(_)) => self.materialize(id),
+            Some(&Status::Real(object)) => object,
+            _ => {
+                assert!(self.failed, "{value} is used where its object is not tracked");
+                self.function.null()
+            }
+        };
+        match self.aliases[value].and_then(|alias| alias.tag) {
+            Some(tag) => self.function.at(self.block).box_value(tag, Some(object)),
+            None => object,
+        }
+    }
+
+    fn materialize(&mut self, id: ObjectId) -> Value {
+        self.forget_descriptions();
+        let fields = Rc::clone(self.state.fields(id).expect("the object is virtual"));
+        let Object { header, size, mut zero_from, charge, .. } = self.objects[id];
+        // Whole words that are about to be stored need no zeroing.
+        for field in fields.iter() {
+            let bytes = self.function.type_of(field.value).bytes();
+            if field.offset == zero_from.max(8) && bytes >= 8 {
+                zero_from = field.offset + bytes;
+            }
+        }
+        let size = self.function.i64(size.into());
+        let object = self.function.at(self.block).allocate(header, size, zero_from);
+        self.state.set(id, Status::Real(object));
+        if let Some(charge) = charge {
+            self.objects[id].paid |=
+                self.loops.depth(self.block) >= self.loops.depth(self.function.block_of(charge));
+        }
+        for field in fields.iter() {
+            let value = self.real(field.value);
+            let is_zero = self.function.as_constant(value) == Some(0)
+                || self.function.as_box(value) == Some((0, None));
+            if !is_zero || field.offset < zero_from {
+                let address = Address::new(object, field.offset as i32);
+                self.function.at(self.block).store(
+                    address,
+                    value,
+                    Access::new(field.class).initializing(),
+                );
+            }
+        }
+        object
+    }
+}

@@ -268,7 +268,11 @@ macro_rules! visit_operands {
                 $visit(left);
                 $visit(right);
             }
-            Operation::Call { arguments, .. } => arguments.into_iter().for_each($visit),
+            Operation::Call { arguments, .. } => {
+                for argument in arguments {
+                    $visit(argument);
+                }
+            }
         }
     };
 }
@@ -304,6 +308,15 @@ impl Operation {
         let mut visit = |operand: &Register| visit(*operand);
         visit_operands!(self, visit);
     }
+
+    pub(crate) fn results_mut(&mut self) -> &mut [Register] {
+        results_of!(self, std::slice::from_mut)
+    }
+
+    pub(crate) fn rename_operands(&mut self, mut rename: impl FnMut(Register) -> Register) {
+        let mut visit = |operand: &mut Register| *operand = rename(*operand);
+        visit_operands!(self, visit);
+    }
 }
 
 impl Terminator {
@@ -313,6 +326,29 @@ impl Terminator {
             Terminator::Branch { condition: operand, .. }
             | Terminator::Switch { value: operand, .. } => std::slice::from_ref(operand),
             Terminator::Return(results) => results,
+        }
+    }
+
+    pub(crate) fn operands_mut(&mut self) -> &mut [Register] {
+        match self {
+            Terminator::Jump(_) | Terminator::Trap(_) => &mut [],
+            Terminator::Branch { condition: operand, .. }
+            | Terminator::Switch { value: operand, .. } => std::slice::from_mut(operand),
+            Terminator::Return(results) => results,
+        }
+    }
+
+    pub(crate) fn retarget(&mut self, mut map: impl FnMut(BlockId) -> BlockId) {
+        match self {
+            Terminator::Jump(target) => *target = map(*target),
+            Terminator::Branch { then, otherwise, .. } => {
+                (*then, *otherwise) = (map(*then), map(*otherwise))
+            }
+            Terminator::Switch { cases, default, .. } => {
+                cases.iter_mut().for_each(|(_, target)| *target = map(*target));
+                *default = map(*default);
+            }
+            Terminator::Return(_) | Terminator::Trap(_) => {}
         }
     }
 

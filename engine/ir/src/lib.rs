@@ -21,6 +21,7 @@ mod entity;
 mod evaluate;
 mod function;
 mod instruction;
+mod interpret;
 mod operators;
 mod stamp;
 mod state;
@@ -39,6 +40,7 @@ pub use instruction::{
     Access, Address, AliasClass, AtomicOp, Call, CallKind, Callee, Case, Convention, Edge,
     Instruction, Likelihood, Ordering, PollKind,
 };
+pub use interpret::{Activation, Bits, Host, Outcome, Waiting, tagged_bits};
 pub use operators::{BinaryOp, CompareOp, ConvertOp, OverflowOp, UnaryOp};
 pub use stamp::{IntegerStamp, Stamp, TagSet};
 pub use state::{FrameState, SourcePosition, VirtualField, VirtualObject};

@@ -168,8 +168,12 @@ impl Lowering<'_> {
         // Loaded before the paths part, so that it is at hand on all of them.
         self.scalar(self.function.context());
         let done = self.continuation();
+        // Cold tests rejoin through a cold block, or their edges would be laid out among the warm code.
+        let rejoin = self.new_block(true);
+        self.in_block(rejoin, |this| this.goto(done, &[]));
         let mut cold = self.is_cold();
         for &test in tests {
+            let skip = if cold { rejoin } else { done };
             let passes = match test {
                 TagIsOdd => self.cursor.ins().band_imm_u(parts.first(), 1),
                 ValueIsYoung => {
@@ -183,13 +187,13 @@ impl Lowering<'_> {
                 }
             };
             let next = self.new_block(cold);
-            self.cursor.ins().brif(passes, next, &[], done, &[]);
+            self.cursor.ins().brif(passes, next, &[], skip, &[]);
             self.cursor.goto_bottom(next);
         }
         let slot = self.displace(base, offset + i32::from(is_tagged));
         self.store_word(slot, SCRATCH_WORD);
         self.call_stub(Stub::Handler, Some(self.layout.remember as u64));
-        self.goto(done, &[]);
+        self.goto(rejoin, &[]);
         self.cursor.goto_bottom(done);
     }
 

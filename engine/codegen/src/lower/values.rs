@@ -156,8 +156,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn load_word(&mut self, ty: clif::Type, word: u32) -> clif::Value {
-        let address = self.word_address(word);
-        self.cursor.ins().load(ty, MemFlagsData::new().with_notrap(), address, 0)
+        let (address, flags) = (self.word_address(word), MemFlagsData::new().with_notrap());
+        // The same instruction either way, but Cranelift would fold a plain load into its user and then need a
+        // register for the slot's address.
+        if ty.is_int() {
+            self.cursor.ins().atomic_load(ty, flags, address)
+        } else {
+            self.cursor.ins().load(ty, flags, address, 0)
+        }
     }
 
     pub(super) fn store_word(&mut self, register: clif::Value, word: u32) {

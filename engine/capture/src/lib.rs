@@ -17,6 +17,7 @@ mod twin;
 
 pub use callee::{Callee, CaptureError, Kind, Recording, Resolver, Scalar, Shim};
 pub use data::{Data, Description, Equality, Scalars, alias_class, description_of, element_class};
+pub use gradal_ir::AliasClass;
 pub use gradal_macros::{Data, Layout, boundary, capture, dispatch, intrinsic, tagged, twin};
 pub use layout::{Layout, Opaque, Pointer, Step};
 

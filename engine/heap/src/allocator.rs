@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use gradal_capture::{Data, boundary, capture};
+
 use crate::header::{FINALIZABLE, Object, REMEMBERED};
 use crate::heap::{Log, Spaces};
 use crate::root::RootCell;
@@ -22,7 +24,7 @@ const REMEMBERED_SLOTS: usize = 128 << 10;
 const IDENTITY_BATCH: u32 = 256;
 
 /// The system or the heap's limit refused an allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Data)]
 pub struct OutOfMemory;
 
 impl fmt::Display for OutOfMemory {
@@ -86,12 +88,16 @@ impl Allocator {
     }
 
     #[inline(always)]
+    #[capture(where T: Data)]
+    #[intrinsic("allocate", header_of::<T>(), size_of_object::<T>() as u64)]
     pub fn allocate<T: Trace>(&self, value: T) -> Gc<'_, T> {
         // SAFETY: the memory is fresh and of the right size.
         unsafe { self.initialize(self.reserve(const { size_of_object::<T>() }, None), value) }
     }
 
     /// Allocates an object that never moves, and makes the [`crate::Cache`]s in it usable.
+    #[capture(where T: Data)]
+    #[boundary]
     pub fn allocate_fixed<T: Trace>(&self, value: T) -> Gc<'_, T> {
         // SAFETY: the memory is fresh and of the right size.
         let fixed =
@@ -248,6 +254,7 @@ impl Allocator {
 
     /// Counts `bytes` as allocated and instantly dead, for an allocation that the compiler removed.
     #[inline]
+    #[boundary]
     pub fn charge(&self, bytes: usize) {
         if self.bump(bytes.saturating_add(7) & !7, None).is_none() {
             let spaces = &mut *self.heap.spaces();
@@ -270,6 +277,7 @@ impl Allocator {
 
     /// Whether the next collection may move `object`. Any other object stays where it is for life.
     #[inline(always)]
+    #[boundary(read_only)]
     pub fn is_young(&self, object: AnyGc<'_>) -> bool {
         self.is_young_address(object.address())
     }
@@ -311,6 +319,7 @@ impl Allocator {
 
     /// Has the next minor collection trace all of `object`, whose references changed without a barrier.
     #[inline]
+    #[boundary]
     pub fn remember_object(&self, object: AnyGc<'_>) {
         if !self.is_young(object) && object.header().load(Relaxed) & REMEMBERED == 0 {
             object.header().fetch_or(REMEMBERED, Relaxed);
@@ -355,6 +364,7 @@ impl Allocator {
 
     /// Has `object` queued for [`Self::next_finalizable`] when it becomes unreachable. Does nothing if it is already
     /// registered or queued.
+    #[boundary]
     pub fn register_finalizer(&self, object: AnyGc<'_>) {
         if object.header().fetch_or(FINALIZABLE, Relaxed) & FINALIZABLE == 0 {
             let mut spaces = self.heap.spaces();

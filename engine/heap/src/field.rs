@@ -6,6 +6,8 @@ use std::mem::transmute_copy;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
+use gradal_capture::{Data, capture};
+
 use crate::{Allocator, AnyGc, Gc, Trace, Tracer};
 
 /// A 16-byte value that may hold a heap reference.
@@ -88,24 +90,29 @@ pub(crate) fn reference_word<T: Storable>(value: &T) -> Option<*const usize> {
 #[repr(transparent)]
 pub struct Field<T>(Cell<T>);
 
+#[capture(where T: Data)]
 impl<T: Storable> Field<T> {
     #[inline(always)]
+    #[intrinsic("reinterpret")]
     pub const fn new(value: T) -> Self {
         Self(Cell::new(value))
     }
 
     #[inline(always)]
+    #[intrinsic("load")]
     pub fn get(&self) -> T {
         self.0.get()
     }
 
     /// Like [`Self::get`], but compiled code may keep the value that it saw at compile time.
     #[inline(always)]
+    #[intrinsic("load_constant")]
     pub fn get_constant(&self) -> T {
         self.0.get()
     }
 
     #[inline(always)]
+    #[intrinsic("store_with_barrier")]
     pub fn set(&self, allocator: &Allocator, value: T) {
         self.0.set(value);
         allocator.write_barrier(self.0.as_ptr(), &value);
@@ -116,11 +123,13 @@ impl<T: Storable> Field<T> {
     /// # Safety
     /// `value` refers to nothing young, or the owner is young or remembered whole.
     #[inline(always)]
+    #[intrinsic("store")]
     pub unsafe fn set_unchecked(&self, value: T) {
         self.0.set(value);
     }
 
     #[inline(always)]
+    #[intrinsic("reinterpret")]
     pub fn as_ptr(&self) -> *mut T {
         self.0.as_ptr()
     }
@@ -130,6 +139,7 @@ impl<T: Storable> Field<T> {
     /// # Panics
     /// If their lengths differ.
     #[inline]
+    #[boundary]
     pub fn copy(allocator: &Allocator, target: &[Self], source: &[Self]) {
         assert_eq!(target.len(), source.len(), "copied between fields of different lengths");
         // SAFETY: the lengths are equal, and fields are cells of `Copy` values.
@@ -138,6 +148,7 @@ impl<T: Storable> Field<T> {
     }
 
     #[inline]
+    #[boundary]
     pub fn fill(allocator: &Allocator, target: &[Self], value: T) {
         target.iter().for_each(|field| field.0.set(value));
         if allocator.is_young_address(value.referent()) {
@@ -146,6 +157,7 @@ impl<T: Storable> Field<T> {
     }
 
     #[inline]
+    #[native]
     fn barrier(allocator: &Allocator, written: &[Self]) {
         if !allocator.is_young_address(written.as_ptr() as usize) {
             written.iter().for_each(|field| allocator.write_barrier(field.as_ptr(), &field.get()));
@@ -174,13 +186,16 @@ pub struct SharedField<T> {
 // SAFETY: access is atomic, and a reference that is `Sync` may be copied by any thread.
 unsafe impl<T: Sync> Sync for SharedField<T> {}
 
+#[capture(where T: Data)]
 impl<T: Reference> SharedField<T> {
     #[inline(always)]
+    #[intrinsic("reinterpret")]
     pub fn new(value: T) -> Self {
         Self { word: AtomicUsize::new(value.referent()), value: PhantomData }
     }
 
     #[inline(always)]
+    #[intrinsic("load")]
     pub fn get(&self) -> T {
         // SAFETY: the word holds the bits of a `T`.
         unsafe { transmute_copy(&self.word.load(Acquire)) }
@@ -188,17 +203,20 @@ impl<T: Reference> SharedField<T> {
 
     /// Like [`Self::get`], but compiled code may keep the value that it saw at compile time.
     #[inline(always)]
+    #[intrinsic("load_constant")]
     pub fn get_constant(&self) -> T {
         self.get()
     }
 
     #[inline(always)]
+    #[intrinsic("store_with_barrier")]
     pub fn set(&self, allocator: &Allocator, value: T) {
         self.word.store(value.referent(), Release);
         allocator.write_barrier(self.word.as_ptr().cast(), &value);
     }
 
     /// Stores `new` if the field holds `current`, and says whether it did.
+    #[boundary]
     pub fn compare_and_set(&self, allocator: &Allocator, current: T, new: T) -> bool {
         let stored =
             self.word.compare_exchange(current.referent(), new.referent(), AcqRel, Acquire).is_ok();

@@ -7,6 +7,8 @@ use std::ops::Deref;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use gradal_capture::capture;
+
 use crate::header::{LOCK_MASK, LOCK_SHIFT, Object};
 use crate::{Allocator, LockState, Rebind};
 
@@ -28,10 +30,12 @@ pub struct Gc<'m, T> {
 // SAFETY: a shared `Gc` gives only `&T` and atomic access to the header, and no collection can run during `'m`.
 unsafe impl<T: Sync> Sync for Gc<'_, T> {}
 
+#[capture]
 impl<'m> AnyGc<'m> {
     /// # Safety
     /// `address` is that of a live object, and no collection runs during `'m`.
     #[inline(always)]
+    #[intrinsic("from_address")]
     pub unsafe fn from_address(address: usize) -> Self {
         // SAFETY: no object lives at address zero.
         Self { header: unsafe { NonNull::new_unchecked(address as *mut u64) }, borrow: PhantomData }
@@ -39,16 +43,19 @@ impl<'m> AnyGc<'m> {
 
     /// The address of the header. It changes when a young object is promoted.
     #[inline(always)]
+    #[intrinsic("address_of")]
     pub fn address(self) -> usize {
         self.header.as_ptr() as usize
     }
 
     #[inline(always)]
+    #[native]
     pub(crate) fn object(self) -> Object {
         Object(self.address())
     }
 
     #[inline(always)]
+    #[native]
     pub(crate) fn header(self) -> &'m std::sync::atomic::AtomicU64 {
         // SAFETY: the object is alive for `'m`.
         unsafe { self.object().header() }
@@ -56,6 +63,7 @@ impl<'m> AnyGc<'m> {
 
     /// Whether the object holds a `T`, lifetimes aside.
     #[inline]
+    #[boundary(pure)]
     pub fn is<T>(self) -> bool {
         // SAFETY: the object is alive, and only the collector sees forwarded headers.
         unsafe { self.object().descriptor() }.type_id == typeid::of::<T>()
@@ -64,29 +72,33 @@ impl<'m> AnyGc<'m> {
     #[inline]
     pub fn downcast<T: Rebind<Of<'m> = T>>(self) -> Option<Gc<'m, T>> {
         // SAFETY: the type was just checked, and the bound ties its heap references to `'m`.
-        self.is::<T>().then(|| unsafe { self.downcast_unchecked() })
+        if self.is::<T>() { Some(unsafe { self.downcast_unchecked() }) } else { None }
     }
 
     /// # Safety
     /// The object holds a `T`, whose heap references are bound to `'m`.
     #[inline(always)]
+    #[intrinsic("reinterpret")]
     pub unsafe fn downcast_unchecked<T>(self) -> Gc<'m, T> {
         Gc { any: self, value: PhantomData }
     }
 
     /// A non-zero number that stays with the object for life. Numbers count up, and repeat only after 2³² - 1.
     #[inline]
+    #[boundary]
     pub fn identity(self, allocator: &Allocator) -> u32 {
         self.assigned_identity().unwrap_or_else(|| self.assign_identity(allocator))
     }
 
     /// The identity, if anything has asked for it. An object without one is in no table keyed by identity.
     #[inline(always)]
+    #[boundary(read_only)]
     pub fn assigned_identity(self) -> Option<u32> {
         Some((self.header().load(Relaxed) >> 32) as u32).filter(|&identity| identity != 0)
     }
 
     #[cold]
+    #[native]
     fn assign_identity(self, allocator: &Allocator) -> u32 {
         let fresh = allocator.next_identity();
         let assign = |header: u64| (header >> 32 == 0).then_some(header | u64::from(fresh) << 32);
@@ -95,6 +107,7 @@ impl<'m> AnyGc<'m> {
             .map_or_else(|raced| (raced >> 32) as u32, |_| fresh)
     }
 
+    #[native]
     pub fn lock_state(self) -> LockState {
         use LockState::{Contended, Inflated, Locked, Unlocked};
         [Unlocked, Locked, Contended, Inflated]
@@ -102,6 +115,7 @@ impl<'m> AnyGc<'m> {
     }
 
     /// Atomically moves the lock from `current` to `new`, and says whether it was in `current`.
+    #[native]
     pub fn change_lock_state(self, current: LockState, new: LockState) -> bool {
         let bits = |state: LockState| (state as u64) << LOCK_SHIFT;
         let change = |header: u64| {
@@ -111,6 +125,7 @@ impl<'m> AnyGc<'m> {
     }
 }
 
+#[capture]
 impl<'m, T> Gc<'m, T> {
     /// # Safety
     /// `address` is that of a live object that holds a `T`, and no collection runs during `'m`.
@@ -121,6 +136,7 @@ impl<'m, T> Gc<'m, T> {
     }
 
     #[inline(always)]
+    #[intrinsic("reinterpret")]
     pub fn erase(self) -> AnyGc<'m> {
         self.any
     }
@@ -128,17 +144,18 @@ impl<'m, T> Gc<'m, T> {
     /// See [`AnyGc::address`].
     #[inline(always)]
     pub fn address(self) -> usize {
-        self.any.address()
+        self.erase().address()
     }
 
     /// See [`AnyGc::identity`].
     #[inline(always)]
     pub fn identity(self, allocator: &Allocator) -> u32 {
-        self.any.identity(allocator)
+        self.erase().identity(allocator)
     }
 
     /// The value, for all of `'m`; `Deref` lends it only for as long as this reference is borrowed.
     #[inline(always)]
+    #[intrinsic("dereference")]
     pub fn contents(self) -> &'m T {
         // SAFETY: the object holds a `T`, and neither moves nor dies during `'m`.
         unsafe { &*self.any.object().value() }

@@ -12,8 +12,11 @@
 //! }
 //! ```
 
+extern crate self as gradal_framework;
+
 mod allocator;
 mod cache;
+mod captured;
 mod collect;
 mod field;
 mod gc;
@@ -31,6 +34,7 @@ mod tracer;
 
 pub use allocator::{Allocator, ExternalBytes, OutOfMemory, allocate_slow, remember_slot_slow};
 pub use cache::Cache;
+pub use captured::TAIL_LENGTH_CLASS;
 pub use collect::{Collection, CollectionKind, Roots};
 pub use field::{Field, RawSlot, Reference, SharedField, Storable, Tagged};
 pub use gc::{AnyGc, Gc};
@@ -42,3 +46,11 @@ pub use root::{AnyRoot, Root};
 pub use tail::{Array, ByteWriter, Tail, Zeroable};
 pub use trace::{Rebind, Trace};
 pub use tracer::{Clearing, Liveness, Tracer, WeakHolder};
+
+/// What generated code names, as `::gradal_framework::__private`.
+#[doc(hidden)]
+pub mod __private {
+    pub use gradal_capture::__private::*;
+
+    pub use crate::{Rebind, Tagged, Trace, Tracer};
+}

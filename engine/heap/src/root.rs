@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use gradal_capture::{boundary, capture};
+
 use crate::{Allocator, AnyGc, Gc, Rebind};
 
 /// Shared by the handles and the heap, which lets go once it is the only owner. So dropping a handle takes no lock.
@@ -29,6 +31,7 @@ impl AnyRoot {
     /// # Panics
     /// If the allocator belongs to another heap.
     #[inline]
+    #[boundary(read_only)]
     pub fn get<'m>(&self, allocator: &'m Allocator) -> AnyGc<'m> {
         assert!(self.0.heap == allocator.heap().id, "a root was used with another heap");
         // SAFETY: the heap keeps the object alive and the cell up to date, and cannot collect during `'m`.
@@ -61,11 +64,13 @@ impl<T: Rebind> Root<T> {
     /// # Panics
     /// If the allocator belongs to another heap.
     #[inline]
+    #[capture]
     pub fn get<'m>(&self, allocator: &'m Allocator) -> Gc<'m, T::Of<'m>> {
         // SAFETY: `new` was given this type, lifetimes aside.
-        unsafe { self.any.get(allocator).downcast_unchecked() }
+        unsafe { self.erase().get(allocator).downcast_unchecked() }
     }
 
+    #[boundary(pure)]
     pub fn erase(&self) -> &AnyRoot {
         &self.any
     }

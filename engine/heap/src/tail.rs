@@ -10,9 +10,11 @@ use std::mem::{MaybeUninit, needs_drop};
 use std::ops::Deref;
 use std::sync::atomic;
 
+use gradal_capture::{AliasClass, Data, capture, intrinsic};
+
 use crate::header::{HEADER_SIZE, Object};
 use crate::{Allocator, AnyGc, Field, Gc, OutOfMemory, Rebind, SharedField, Tagged, Trace, Tracer};
-use crate::{size_of_object, tail_header_of};
+use crate::{TAIL_LENGTH_CLASS, size_of_object, tail_header_of};
 
 /// A head of type `H` followed by elements of type `E`. It exists only behind a [`Gc`], and derefs to the head.
 #[repr(C)]
@@ -45,6 +47,19 @@ impl<H, E> Tail<H, E> {
         (Self::ITEMS_OFFSET + length * size_of::<E>() + 7) & !7
     }
 
+    #[inline(always)]
+    #[intrinsic("project", 0, TAIL_LENGTH_CLASS.0.into())]
+    fn length(&self) -> &usize {
+        &self.length
+    }
+
+    /// The elements lie beyond what `self` borrows, so the pointer is made anew from the address.
+    #[inline(always)]
+    #[intrinsic("project", (Self::ITEMS_OFFSET - HEADER_SIZE) as u64, AliasClass::ANY.0.into())]
+    fn first_item(&self) -> *const E {
+        (std::ptr::from_ref(self).addr() + Self::ITEMS_OFFSET - HEADER_SIZE) as *const E
+    }
+
     /// # Safety
     /// The object holds a `Self` and stays in place for `'a`.
     #[inline(always)]
@@ -68,11 +83,12 @@ impl<H, E> Deref for Tail<H, E> {
     }
 }
 
+#[capture]
 impl<'m, H, E> Gc<'m, Tail<H, E>> {
     #[inline(always)]
     pub fn items(self) -> &'m [E] {
         // SAFETY: the object holds a `Tail<H, E>` and stays in place for `'m`.
-        unsafe { Tail::<H, E>::items_of(self.erase().object()) }
+        unsafe { std::slice::from_raw_parts(self.first_item(), self.len()) }
     }
 
     #[inline(always)]
@@ -80,26 +96,27 @@ impl<'m, H, E> Gc<'m, Tail<H, E>> {
     where
         E: 'm,
     {
-        &self.contents().head
+        self.contents()
     }
 
     #[inline(always)]
     pub fn len(self) -> usize {
-        self.length
+        *self.length()
     }
 
     #[inline(always)]
     pub fn is_empty(self) -> bool {
-        self.length == 0
+        self.len() == 0
     }
 }
 
+#[capture]
 impl<'m, H> Gc<'m, Tail<H, u8>> {
     /// The bytes and their zero padding, for hashing and comparing eight at a time.
     #[inline(always)]
     pub fn words(self) -> &'m [u64] {
         // SAFETY: the bytes are immutable, start at a multiple of 8, and are padded with zeros to the next.
-        unsafe { std::slice::from_raw_parts(self.items().as_ptr().cast(), self.length.div_ceil(8)) }
+        unsafe { std::slice::from_raw_parts(self.items().as_ptr().cast(), self.len().div_ceil(8)) }
     }
 }
 
@@ -195,6 +212,13 @@ impl Allocator {
 
     /// An object of `length` zeroed elements.
     #[inline(always)]
+    #[capture(where H: Data)]
+    #[intrinsic(
+        "allocate_with_tail",
+        tail_header_of::<H, E>(),
+        Tail::<H, E>::ITEMS_OFFSET as u64,
+        size_of::<E>() as u64
+    )]
     pub fn allocate_tail<H: Trace, E: Trace + Zeroable>(
         &self,
         head: H,
@@ -210,6 +234,8 @@ impl Allocator {
     }
 
     #[inline(always)]
+    #[capture(where H: Data)]
+    #[boundary]
     pub fn try_allocate_tail<H: Trace, E: Trace + Zeroable>(
         &self,
         head: H,
@@ -225,11 +251,13 @@ impl Allocator {
     }
 
     #[inline(always)]
+    #[capture]
     pub fn allocate_array<E: Trace + Zeroable>(&self, length: usize) -> Gc<'_, Array<E>> {
         self.allocate_tail((), length)
     }
 
     #[inline(always)]
+    #[capture]
     pub fn try_allocate_array<E: Trace + Zeroable>(
         &self,
         length: usize,

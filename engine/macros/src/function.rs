@@ -3,7 +3,10 @@
 use proc_macro2::TokenStream as Tokens;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::visit::Visit;
-use syn::{Attribute, Block, FnArg, GenericParam, Ident, ReturnType, Signature, Type, Visibility};
+use syn::{
+    Attribute, Block, FnArg, GenericParam, Ident, ReturnType, Signature, Type, Visibility,
+    WherePredicate,
+};
 
 use crate::body;
 use crate::marks::{Kind, Marks};
@@ -17,9 +20,13 @@ pub struct Function<'a> {
     pub owner: Option<Tokens>,
     /// The owner's name, for people.
     pub owner_name: &'a str,
+    /// Whether it belongs to a trait or to an `impl` of one.
+    pub in_trait: bool,
     /// Whether its siblings must stay out of a trait object's table.
     pub in_object_trait: bool,
     pub library: bool,
+    /// Those that only the siblings have.
+    pub bounds: Vec<WherePredicate>,
 }
 
 impl Function<'_> {
@@ -73,7 +80,8 @@ impl Function<'_> {
         let predicates =
             self.signature.generics.where_clause.iter().flat_map(|clause| &clause.predicates);
         let sized = sized.then(|| quote!(Self: ::core::marker::Sized));
-        quote!(where #(#predicates,)* #sized)
+        let extra = &self.bounds;
+        quote!(where #(#predicates,)* #(#extra,)* #sized)
     }
 
     fn diverges(&self) -> bool {
@@ -115,7 +123,7 @@ impl Function<'_> {
         };
         let arguments = self.generic_arguments();
         let owner = self.owner.clone().unwrap_or_else(|| quote!(Self));
-        let named = quote!(|| #owner::#callee #arguments());
+        let named = quote!(|| #owner::#callee #arguments(::core::marker::PhantomData));
         let (target, body) = match (virtual_target, self.signature.receiver()) {
             (Some(target), _) => (target, quote!(#private::any())),
             (None, None) => (quote!(impl #private::Twin), quote!(#private::function_twin(#named))),
@@ -143,12 +151,43 @@ impl Function<'_> {
         }
     }
 
-    /// The signature of the sibling that gives the callee.
+    /// The twin of a `#[native]` method. It makes a call an error, which might otherwise find another type's twin.
+    pub fn refusing_twin(&self) -> Option<Tokens> {
+        let (private, attributes, visibility) =
+            (private(), self.sibling_attributes(), self.visibility);
+        let (twin, receiver) = (self.sibling_name(TWIN), self.signature.receiver()?);
+        let receiver = match &receiver.reference {
+            Some((ampersand, _)) => {
+                let mutability = receiver.mutability;
+                quote!(#ampersand #mutability self)
+            }
+            None if receiver.colon_token.is_none() => quote!(self),
+            None => return None,
+        };
+        let others = self.signature.inputs.iter().skip(1).map(|_| quote!(_: impl Sized));
+        Some(quote! {
+            #attributes #[inline]
+            #visibility fn #twin(#receiver, #(#others),*) -> #private::NativeMethod { #private::NativeMethod }
+        })
+    }
+
+    /// The signature of the sibling that gives the callee. Its parameter brings the bounds that the function's own types
+    /// imply, except in a trait, where an `impl` may spell those types differently.
     pub fn callee_signature(&self) -> Tokens {
         let (private, callee, visibility) = (private(), self.sibling_name(CALLEE), self.visibility);
         let (generics, bounds) =
             (&self.signature.generics, self.where_clause(self.in_object_trait));
-        quote!(#visibility fn #callee #generics() -> &'static #private::Callee #bounds)
+        let types = self.signature.inputs.iter().map(|input| match input {
+            FnArg::Receiver(receiver) => &*receiver.ty,
+            FnArg::Typed(typed) => &*typed.ty,
+        });
+        let result = match &self.signature.output {
+            ReturnType::Type(_, ty) if !self.diverges() => Some(&**ty),
+            _ => None,
+        };
+        let types = types.chain(result).filter(|_| !self.in_trait);
+        let implied = quote!(::core::marker::PhantomData<(#(*const #types,)*)>);
+        quote!(#visibility fn #callee #generics(_: #implied) -> &'static #private::Callee #bounds)
     }
 
     /// The sibling that gives the callee. `hidden` is an expression for `Body::hidden`.

@@ -57,8 +57,10 @@ fn free_function(item: &mut ItemFn) -> syn::Result<Tokens> {
         signature: &item.sig,
         owner: is_method.then(|| quote!(Self)),
         owner_name: "Self",
+        in_trait: false,
         in_object_trait: false,
         library: false,
+        bounds: marks.bounds.clone(),
     };
     function.check()?;
     let (twin, callee) =
@@ -95,7 +97,7 @@ fn proof_of_native(function: &Function) -> Tokens {
 }
 
 fn implementation(block: &mut ItemImpl, errors: &mut Tokens) -> syn::Result<Tokens> {
-    let Marks { library, object, .. } = take_item_marks(&mut block.attrs, &block.self_ty)?;
+    let Marks { library, object, bounds, .. } = take_item_marks(&mut block.attrs, &block.self_ty)?;
     if object {
         return refuse(
             &block.self_ty,
@@ -120,12 +122,19 @@ fn implementation(block: &mut ItemImpl, errors: &mut Tokens) -> syn::Result<Toke
             signature: &method.sig,
             owner: Some(owner.clone()),
             owner_name: &owner_name,
+            in_trait: trait_path.is_some(),
             in_object_trait: false,
             library,
+            bounds: marks.iter().flat_map(|marks| &marks.bounds).chain(&bounds).cloned().collect(),
         };
         let siblings = marks.and_then(|marks| {
             if matches!(marks.kind, Kind::Native) {
-                return Ok(trait_path.map(|_| proof_of_native(&function)).unwrap_or_default());
+                let refusal = if trait_path.is_some() {
+                    Some(proof_of_native(&function))
+                } else {
+                    function.refusing_twin()
+                };
+                return Ok(refusal.unwrap_or_default());
             }
             function.check()?;
             let can_be_named =
@@ -177,7 +186,7 @@ fn is_hidden(owner: &Tokens, method: &syn::Ident) -> Tokens {
 }
 
 fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Result<Tokens> {
-    let Marks { object, .. } = take_item_marks(&mut item.attrs, &item.ident)?;
+    let Marks { object, bounds: extra, .. } = take_item_marks(&mut item.attrs, &item.ident)?;
     let (private, quiet, name) = (private(), quiet(), &item.ident);
     let (_, arguments, bounds) = item.generics.split_for_impl();
     let (this, owner_name) = (quote!(#name #arguments), name.to_string());
@@ -200,8 +209,10 @@ fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Resul
             signature: &method.sig,
             owner: Some(quote!(<Self as #this>)),
             owner_name: &owner_name,
+            in_trait: true,
             in_object_trait: object,
             library: false,
+            bounds: marks.iter().flat_map(|marks| &marks.bounds).chain(&extra).cloned().collect(),
         };
         let siblings = marks.and_then(|marks| {
             let callee = match (&marks.kind, &method.default) {
@@ -227,7 +238,7 @@ fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Resul
                 beside.extend(quote! {
                     #attributes
                     impl #for_any_type #private::Implements<__Type, #index> for dyn #this + 'static #bounds {
-                        fn callee() -> &'static #private::Callee { <__Type as #this>::#callee() }
+                        fn callee() -> &'static #private::Callee { <__Type as #this>::#callee(::core::marker::PhantomData) }
                     }
                     #attributes
                     impl #for_any_object #private::Implements<#object, #index> for dyn #this + 'static #bounds {
@@ -236,7 +247,7 @@ fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Resul
                     }
                 });
                 let conditions = method.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
-                entries.push(quote!(#(#conditions)* #index => <__Type as #this>::#callee(),));
+                entries.push(quote!(#(#conditions)* #index => <__Type as #this>::#callee(::core::marker::PhantomData),));
             }
             Ok(quote!(#twin #callee))
         });

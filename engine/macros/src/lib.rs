@@ -55,7 +55,7 @@ pub fn dispatch(arguments: TokenStream, item: TokenStream) -> TokenStream {
 pub fn twin(path: TokenStream) -> TokenStream {
     expand(syn::parse(path).map(|path| {
         let callee = support::sibling_path(&path, support::CALLEE);
-        quote!(#callee())
+        quote!(#callee(::core::marker::PhantomData))
     }))
 }
 

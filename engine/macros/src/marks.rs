@@ -1,7 +1,7 @@
 //! The attributes that say how captured code calls a function.
 
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Expr, ExprLit, Ident, Lit, LitStr, Meta, Token};
+use syn::{Attribute, Expr, ExprLit, Ident, Lit, LitStr, Meta, Token, WhereClause, WherePredicate};
 
 use crate::support::refuse;
 
@@ -23,6 +23,8 @@ pub struct Marks {
     pub object: bool,
     /// `#[capture(library)]`, which only `gradal-capture` uses.
     pub library: bool,
+    /// `#[capture(where ..)]`: what captured code needs beyond the function's own bounds.
+    pub bounds: Vec<WherePredicate>,
 }
 
 impl Marks {
@@ -49,6 +51,12 @@ impl Marks {
     }
 
     fn add(&mut self, name: &str, attribute: &Attribute) -> syn::Result<()> {
+        if name == "capture"
+            && let Ok(clause) = attribute.parse_args::<WhereClause>()
+        {
+            self.bounds.extend(clause.predicates);
+            return Ok(());
+        }
         let argument = match &attribute.meta {
             Meta::Path(_) => String::new(),
             _ if name == "intrinsic" => String::new(),

@@ -306,6 +306,10 @@ macro_rules! integers {
                 self.count_ones() == 1
             }
 
+            fn div_ceil(self, divisor: $unsigned) -> $unsigned {
+                self / divisor + (self % divisor > 0) as $unsigned
+            }
+
             fn is_multiple_of(self, divisor: $unsigned) -> bool {
                 self.checked_rem(divisor).unwrap_or(self) == 0
             }

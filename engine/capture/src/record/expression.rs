@@ -1,6 +1,6 @@
 //! Expressions: the table of all kinds, and those that build values and make calls.
 
-use gradal_ir::Type;
+use gradal_ir::{AliasClass, Type};
 
 use super::place::Place;
 use super::syntax::Node;
@@ -194,6 +194,14 @@ impl Recorder<'_> {
                 ));
             }
             return Ok(Value { ty: callee.result_type, registers: arguments });
+        }
+        if let Kind::Intrinsic { name: "project", constants } = &callee.kind {
+            let address = self.builder.project(
+                arguments[0],
+                constants[0] as u32,
+                AliasClass(constants[1] as u32),
+            );
+            return Ok(Value::scalar(callee.result_type, address));
         }
         let result = self.fresh(callee.result_type);
         if matches!(callee.kind, Kind::Captured(_)) && callee.location.file == Callee::BUILT_IN.file

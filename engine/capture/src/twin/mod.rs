@@ -90,7 +90,17 @@ fn intern(
 ) -> &'static Callee {
     static CALLEES: Registry<Callee> = Registry::new();
     CALLEES.get(id, &|| {
+        let mut parameters = Vec::new();
+        describe_parameters(&mut parameters);
+        let is_one_scalar = |ty: &Description| ty.scalars.len() == 1 && ty.has_known_layout();
         let kind = match *meaning {
+            // A cell of anything wider is left to native code.
+            Meaning::Intrinsic("load", _) if !is_one_scalar(describe_result()) => Kind::ReadOnly,
+            Meaning::Intrinsic("store", _)
+                if !parameters.last().is_some_and(|ty| is_one_scalar(ty)) =>
+            {
+                Kind::Boundary
+            }
             Meaning::Captured(body) => {
                 Kind::Captured(Recording { body, function: OnceLock::new() })
             }
@@ -100,8 +110,6 @@ fn intern(
             Meaning::Pure => Kind::Pure,
             Meaning::Intrinsic(name, constants) => Kind::Intrinsic { name, constants: constants() },
         };
-        let mut parameters = Vec::new();
-        describe_parameters(&mut parameters);
         Callee::new(declaration, kind, shim, parameters, describe_result())
     })
 }
@@ -153,3 +161,6 @@ pub fn is_same_item<A, B>(_: A, _: B) -> bool {
 /// Compiles only for a type that borrows nothing, and so holds no heap reference.
 #[inline(always)]
 pub fn untraced<T: ?Sized + 'static>() {}
+
+/// What the twin of a `#[native]` method returns, so that the error names the cause.
+pub struct NativeMethod;

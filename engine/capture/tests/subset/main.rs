@@ -4,6 +4,7 @@ extern crate self as gradal_framework;
 
 mod calls;
 mod control;
+mod heap;
 mod memory;
 mod numbers;
 mod structure;
@@ -15,11 +16,7 @@ use std::panic::{self, AssertUnwindSafe};
 use gradal_capture::__private::List;
 use gradal_capture::interpreter::interpret;
 use gradal_capture::{Callee, Data};
-
-mod __private {
-    pub use gradal_capture::__private::*;
-    pub use gradal_heap::{Rebind, Tagged, Trace, Tracer};
-}
+use gradal_heap::__private;
 
 fn words<A: List>(arguments: A) -> Vec<u64> {
     let mut words = vec![0; A::WORDS];
@@ -59,3 +56,10 @@ macro_rules! list {
     ($first:expr $(, $rest:expr)*) => { ($first, $crate::list!($($rest),*)) };
 }
 use list;
+
+fn allocator() -> Box<gradal_heap::Allocator> {
+    // SAFETY: the allocator stays in its box.
+    unsafe {
+        gradal_heap::Allocator::attached(gradal_heap::Heap::new(gradal_heap::Config::default()))
+    }
+}

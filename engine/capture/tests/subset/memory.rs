@@ -1,7 +1,7 @@
 //! Fields, elements and cells in memory.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use gradal_capture::generic::Operation;
@@ -84,7 +84,7 @@ struct Span {
 struct Table<'m> {
     values: Box<[Value<'m>]>,
     spans: [Span; 2],
-    shared: Arc<(u8, Counter)>,
+    shared: Rc<(u8, Counter)>,
     name: String,
     #[untraced]
     _opaque: std::time::Duration,
@@ -119,7 +119,7 @@ fn places_are_read_with_bounds_checks() {
     let table = Table {
         values: Box::new([Value::Nil, Value::Boolean(true), Value::Float(1.5)]),
         spans: [Span { start: 1, length: None }, Span { start: 2, length: Some(9) }],
-        shared: Arc::new((0, Counter { step: 5, count: Cell::new(0), seen: AtomicU32::new(0) })),
+        shared: Rc::new((0, Counter { step: 5, count: Cell::new(0), seen: AtomicU32::new(0) })),
         name: "table".into(),
         _opaque: std::time::Duration::ZERO,
     };

@@ -59,7 +59,7 @@ on_pairs! { signed_methods: i32 = [0, 1, -1, 7, -7, i32::MAX, i32::MIN]; |a, b|
     negate -> (i32, i32) { (-a, b.abs()) }
     euclid -> (i32, i32) { (a.rem_euclid(b), a.div_euclid(b)) }
     signs -> (i32, u32, i32, u32, i64) { (a.signum(), a.unsigned_abs(), b.wrapping_abs(), b.cast_unsigned(), i64::from(a)) }
-    literals -> (i64, u64, f32, f64, u8) { (i64::from(a ^ b) ^ -9223372036854775808, !0 as u64, 16777217.000001, -2f64, b'a') }
+    literals -> (i64, u64, f32, f64, u8) { (i64::from(a ^ b) ^ -9223372036854775808, 'a' as u64, 16777217.000001, -2f64, b'a') }
 }
 
 macro_rules! floats {

@@ -135,7 +135,7 @@ struct Translator {
     facts: usize,
     temporaries: usize,
     group: Group,
-    /// The function's own lifetimes. Its sibling lacks the bounds that the parameters imply, so they are left to
+    /// The function's own lifetimes. Its sibling may lack the bounds that the parameters imply, so they are left to
     /// inference.
     lifetimes: Vec<Lifetime>,
     /// `None` for `!`.

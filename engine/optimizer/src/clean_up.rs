@@ -5,8 +5,8 @@
 //! Cost: a few walks over the blocks, and one over the operands if a parameter went.
 
 use gradal_ir::{
-    Block, Case, CompareOp, ControlFlow, EdgeId, EntityMap, Function, Instruction, Likelihood,
-    Type, Value,
+    Block, Case, CompareOp, ControlFlow, Definition, EdgeId, EntityMap, Function, Instruction,
+    Likelihood, Type, Value,
 };
 
 use crate::Settings;
@@ -136,10 +136,11 @@ fn simplify_terminators(
 
 /// Leads `edge` straight to where `onward`, the only way out of its empty target, goes.
 fn skip_block(function: &mut Function, edge: EdgeId, onward: EdgeId) {
-    let (parameters, given) =
-        (function.parameters(function[edge].target), function.edge_arguments(edge));
-    let substitute = |value: &Value| {
-        parameters.iter().position(|other| other == value).map_or(*value, |at| given[at])
+    let substitute = |&value: &Value| match function.definition(value) {
+        Definition::Parameter(block, position) if block == function[edge].target => {
+            function.edge_arguments(edge)[position as usize]
+        }
+        _ => value,
     };
     let arguments: Values = function.edge_arguments(onward).iter().map(substitute).collect();
     function.redirect_edge(edge, function[onward].target, &arguments);

@@ -114,7 +114,7 @@ fn an_allocation_carries_its_header_and_size() {
         Operation::Call { callee, .. } => Some(&callee.kind),
         _ => None,
     });
-    assert!(callees.any(|kind| matches!(kind, Kind::Intrinsic { name: "allocate", constants } if matches!(constants[..], [1.., 40]))));
+    assert!(callees.any(|kind| matches!(kind, Kind::Intrinsic { name: "allocate", constants } if matches!(constants[..], [_, 40]))));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! - [`CompiledFrames`] walks waiting frames, and the side tables ([`Safepoint`], [`Exit`]) say what is in them.
 //! - [`interpreter_entry`] and the fiber primitives are the assembly that the runtime needs.
 //!
-//! `docs/codegen.md` describes the frame and the calling conventions.
+//! The second half of `docs/ir.md` describes the frame and the calling conventions.
 
 mod cache;
 mod code;

@@ -14,7 +14,7 @@ const MAX_TABLE_SPARSITY: u64 = 4;
 
 impl Lowering<'_> {
     pub(super) fn jump(&mut self, edge: EdgeId) {
-        let block = self.cursor.current_block().expect("the cursor is in a block");
+        let block = self.current_block();
         let snapshot = self.snapshot();
         self.leave(edge, block, snapshot);
     }

@@ -1,7 +1,7 @@
 //! Guards, polls, and the exits through which they leave compiled code.
 //!
-//! An exit stores the values of its state that are not in their slots yet, and passes its index to the one tail that
-//! calls the runtime.
+//! An exit stores the values of its state that are not in their slots yet, stores its own index, and goes to the one
+//! tail that calls the runtime.
 
 use std::mem::offset_of;
 
@@ -21,7 +21,7 @@ use crate::{CompileError, ContextPrefix, POLL_REASON};
 /// in blocks that `origin` dominates, during the same epoch.
 #[derive(Clone, Copy)]
 struct Saver {
-    /// Takes the exit's index if the state has several reasons. Otherwise it is the whole exit.
+    /// The whole exit, unless the state has several reasons.
     code: clif::Block,
     frame: u32,
     origin: Block,
@@ -34,8 +34,10 @@ pub(super) struct Exits {
     pub epoch: u32,
     epoch_count: u32,
     savers: EntityMap<State, Option<Saver>>,
-    /// The block that passes a saver the index for one reason.
+    /// The block that names the exit for one reason, and goes on to a saver.
     entrances: FxHashMap<(clif::Block, u32), clif::Block>,
+    /// How many savers have needed each value while it was not in its slot.
+    demands: EntityMap<Value, u8>,
     tail: Option<clif::Block>,
 }
 
@@ -55,6 +57,9 @@ impl Lowering<'_> {
         state: State,
         reason: u32,
     ) {
+        if self.saver(state).is_none() {
+            self.store_lingering_values(state);
+        }
         let failed = self.condition(condition, !expected);
         let (exit, next) = (self.exit(inst, state, reason), self.continuation());
         self.divert(failed, exit, next);
@@ -65,22 +70,49 @@ impl Lowering<'_> {
         self.goto(exit, &[]);
     }
 
+    /// Stores, on the main path, the values that one exit after another would have to store. One store is cheap beside
+    /// the guards that it serves, and it shortens their exits and often frees a register.
+    fn store_lingering_values(&mut self, state: State) {
+        let (function, plan) = (self.function, self.plan);
+        let around = plan.loops.innermost(self.block);
+        let in_tight_loop =
+            around.is_some_and(|around| !plan.temperature.loop_calls(around.header));
+        function.for_each_state_value(state, |value| {
+            plan.usage.for_each_leaf(function, value, &mut |leaf| {
+                if self.places[leaf].stored {
+                    return;
+                }
+                let idle = !plan.liveness.wants_register_after(leaf, self.point);
+                let patience = match (in_tight_loop, idle) {
+                    (true, true) => 3,
+                    (true, false) => 6,
+                    (false, false) if !plan.usage.waits_for_call(leaf) => 3,
+                    (false, _) => 1,
+                };
+                let demands = self.exits.demands[leaf];
+                self.exits.demands[leaf] = demands.saturating_add(1);
+                if demands >= patience && self.outlives_instruction(leaf) {
+                    self.spill(leaf);
+                }
+            });
+        });
+    }
+
+    fn saver(&self, state: State) -> Option<Saver> {
+        let dominates = |saver: &Saver| self.plan.dominators.dominates(saver.origin, self.block);
+        self.exits.savers[state].filter(|saver| saver.epoch == self.exits.epoch && dominates(saver))
+    }
+
     fn exit(&mut self, inst: Inst, state: State, reason: u32) -> clif::Block {
-        let is_valid = |saver: &Saver| {
-            saver.epoch == self.exits.epoch
-                && self.plan.dominators.dominates(saver.origin, self.block)
-        };
-        let saver = self.exits.savers[state]
-            .filter(is_valid)
-            .unwrap_or_else(|| self.new_saver(inst, state, reason));
+        let saver = self.saver(state).unwrap_or_else(|| self.new_saver(inst, state, reason));
         if !self.plan.usage.has_several_reasons(state) {
             return saver.code;
         }
         self.exits.entrances.get(&(saver.code, reason)).copied().unwrap_or_else(|| {
             let entrance = self.new_block(true);
             self.in_block(entrance, |this| {
-                let index = this.new_exit(inst, saver.frame, reason);
-                this.goto(saver.code, &[index]);
+                this.name_exit(inst, saver.frame, reason);
+                this.goto(saver.code, &[]);
             });
             self.exits.entrances.insert((saver.code, reason), entrance);
             entrance
@@ -91,11 +123,10 @@ impl Lowering<'_> {
         let code = self.new_block(true);
         let frame = self.in_block(code, |this| {
             let frame = this.on_side_path(|this| this.describe(state));
-            let index = match this.plan.usage.has_several_reasons(state) {
-                true => this.add_parameters(code, Type::I32).first(),
-                false => this.new_exit(inst, frame, reason),
-            };
-            this.goto_tail(index);
+            if !this.plan.usage.has_several_reasons(state) {
+                this.name_exit(inst, frame, reason);
+            }
+            this.goto_tail();
             frame
         });
         *self.exits.savers[state].insert(Saver {
@@ -106,17 +137,18 @@ impl Lowering<'_> {
         })
     }
 
-    /// Records an exit, and gives a register that holds its index.
-    fn new_exit(&mut self, inst: Inst, frame: u32, reason: u32) -> clif::Value {
+    /// Records an exit, and leaves its index in the scratch word.
+    fn name_exit(&mut self, inst: Inst, frame: u32, reason: u32) {
         let site = SiteRecord { frame, position: self.position(inst) };
         self.sites.tables.exits.push((site, reason));
-        self.constant(Type::I32, self.sites.tables.exits.len() as u64 - 1)
+        let index = self.constant(Type::I32, self.sites.tables.exits.len() as u64 - 1);
+        self.store_word(index, SCRATCH_WORD);
     }
 
-    fn goto_tail(&mut self, index: clif::Value) {
+    fn goto_tail(&mut self) {
         let tail = self.exits.tail.unwrap_or_else(|| self.new_block(true));
         self.exits.tail = Some(tail);
-        self.goto(tail, &[index]);
+        self.goto(tail, &[]);
     }
 
     pub(super) fn finish_exits(&mut self, cookie: u64) -> Result<(), CompileError> {
@@ -127,7 +159,7 @@ impl Lowering<'_> {
             ));
         }
         self.cursor.goto_bottom(tail);
-        let index = self.add_parameters(tail, Type::I32).first();
+        let index = self.load_word(types::I32, SCRATCH_WORD);
         let (context, index) =
             (self.load_word(types::I64, CONTEXT_WORD), self.resize(index, types::I64, false));
         let arguments =
@@ -201,12 +233,8 @@ impl Lowering<'_> {
         let (leave, stay) = (self.new_block(true), self.new_block(true));
         self.divert(must_leave, leave, stay);
         self.in_block(leave, |this| {
-            let index = this.new_exit(
-                inst,
-                this.sites.tables.safepoints[safepoint].site.frame,
-                POLL_REASON,
-            );
-            this.goto_tail(index);
+            this.name_exit(inst, this.sites.tables.safepoints[safepoint].site.frame, POLL_REASON);
+            this.goto_tail();
         });
     }
 }

@@ -44,6 +44,8 @@ struct Lowering<'a> {
     cursor: FuncCursor<'a>,
     /// The stack slot that holds the stubs' words and all of our own slots.
     area: clif::StackSlot,
+    /// Its address, for stores only. They fold it, so it never takes a register.
+    area_address: clif::Value,
     slots: Slots,
 
     block: Block,
@@ -81,12 +83,17 @@ pub(crate) fn lower(
         0,
         3,
     ));
+    let entry = target.dfg.make_block();
+    target.layout.append_block(entry);
+    let mut cursor = FuncCursor::new(target).at_bottom(entry);
+    let area_address = cursor.ins().stack_addr(types::I64, area, 0);
     let mut lowering = Lowering {
         function,
         plan,
         layout,
-        cursor: FuncCursor::new(target),
+        cursor,
         area,
+        area_address,
         slots: Slots::new(FIRST_SHIM_WORD + plan.usage.shim_words as u32),
         block: function.entry(),
         point: 0,
@@ -179,8 +186,7 @@ impl Lowering<'_> {
     }
 
     fn enter_function(&mut self) {
-        let entry = self.new_block(false);
-        self.cursor.goto_bottom(entry);
+        let entry = self.current_block();
         for &parameter in self.function.parameters(self.block) {
             let parts = self.add_parameters(entry, self.function.type_of(parameter));
             self.define(parameter, parts);
@@ -274,6 +280,10 @@ impl Lowering<'_> {
     /// A block that continues the current IR block.
     fn continuation(&mut self) -> clif::Block {
         self.new_block(self.is_cold())
+    }
+
+    fn current_block(&self) -> clif::Block {
+        self.cursor.current_block().expect("the cursor is in a block")
     }
 
     fn is_cold(&self) -> bool {

@@ -167,8 +167,12 @@ impl Lowering<'_> {
     }
 
     pub(super) fn store_word(&mut self, register: clif::Value, word: u32) {
-        let address = self.word_address(word);
-        self.cursor.ins().store(MemFlagsData::new().with_notrap(), register, address, 0);
+        self.cursor.ins().store(
+            MemFlagsData::new().with_notrap(),
+            register,
+            self.area_address,
+            word as i32 * 8,
+        );
     }
 
     pub(super) fn word_address(&mut self, word: u32) -> clif::Value {

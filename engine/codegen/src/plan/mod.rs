@@ -32,7 +32,7 @@ impl Plan {
         let dominators = Dominators::new(&flow);
         let loops = Loops::new(&flow, &dominators);
         let temperature = Temperature::new(function, &flow, &loops);
-        let usage = Usage::new(function, &flow);
+        let usage = Usage::new(function, &flow, &temperature);
         let liveness = Liveness::new(function, &flow, &loops, &temperature, &usage)?;
         Ok(Self { flow, dominators, loops, temperature, usage, liveness })
     }

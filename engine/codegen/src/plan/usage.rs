@@ -8,12 +8,16 @@ use gradal_ir::{
     OverflowOp, State, Type, Value,
 };
 
+use super::Temperature;
+
 // The ways in which a value is used.
 const PLAIN: u8 = 1;
 const CONDITION: u8 = 2;
 const EXIT: u8 = 4;
 const UNBOXED_AS_FLOAT: u8 = 8;
 const UNBOXED_OTHERWISE: u8 = 16;
+/// In the state of a call in warm code.
+const WAITING: u8 = 32;
 
 /// How deep a deferred expression may be. Deferring keeps its operands alive, and is paid for at every use.
 const MAX_DEPTH: u8 = 2;
@@ -54,7 +58,7 @@ pub(crate) fn negated_operand(function: &Function, instruction: &Instruction) ->
 }
 
 impl Usage {
-    pub fn new(function: &Function, flow: &ControlFlow) -> Self {
+    pub fn new(function: &Function, flow: &ControlFlow, temperature: &Temperature) -> Self {
         let mut usage = Self {
             values: EntityMap::new(function.value_count()),
             states: EntityMap::new(function.state_count()),
@@ -66,12 +70,17 @@ impl Usage {
             for &argument in function.edges(block).flat_map(|edge| function.edge_arguments(edge)) {
                 usage.values[argument].kinds |= PLAIN;
             }
-            function.instructions(block).rev().for_each(|inst| usage.visit(function, inst));
+            let waiting = if temperature.is_cold(block) { PLAIN } else { PLAIN | WAITING };
+            function
+                .instructions(block)
+                .rev()
+                .for_each(|inst| usage.visit(function, inst, waiting));
         }
         usage
     }
 
-    fn visit(&mut self, function: &Function, inst: Inst) {
+    /// `waiting` is how a call here uses the values of its state.
+    fn visit(&mut self, function: &Function, inst: Inst, waiting: u8) {
         let instruction = &function[inst];
         let effects = function.effects(instruction);
         if effects.is_removable()
@@ -108,7 +117,7 @@ impl Usage {
             self.visit_state(
                 function,
                 state,
-                if instruction.call().is_some() { PLAIN } else { EXIT },
+                if instruction.call().is_some() { waiting } else { EXIT },
             );
         }
         if let Some(call) =
@@ -125,7 +134,7 @@ impl Usage {
 
     /// Marks the state's values, unless an instruction seen earlier has marked them in the same way.
     fn visit_state(&mut self, function: &Function, state: State, kind: u8) {
-        if self.states[state].kinds & kind == 0 {
+        if self.states[state].kinds & kind != kind {
             self.states[state].kinds |= kind;
             function.for_each_state_value(state, |value| self.values[value].kinds |= kind);
         }
@@ -137,7 +146,7 @@ impl Usage {
         let Uses { kinds, depth, .. } = self.values[result];
         let only_exits = kinds == EXIT;
         let only_decides = kinds & PLAIN == 0 && kinds & CONDITION != 0;
-        let inherited = kinds & EXIT | if only_exits { 0 } else { PLAIN };
+        let inherited = kinds & (EXIT | WAITING) | if only_exits { 0 } else { PLAIN };
         let (operand_kinds, operand_depth) = match *instruction {
             Instruction::Box { .. } => (inherited, depth),
             _ if depth >= MAX_DEPTH => return false,
@@ -176,6 +185,11 @@ impl Usage {
 
     pub fn is_deferred(&self, value: Value) -> bool {
         self.values[value].deferred
+    }
+
+    /// Whether a call in warm code will need the value in its slot.
+    pub fn waits_for_call(&self, value: Value) -> bool {
+        self.values[value].kinds & WAITING != 0
     }
 
     /// Whether the payload of this `Tagged` is best kept in a float register.

@@ -316,14 +316,13 @@ pub(crate) struct Tables {
 
 /// Gives an array of `$body` for each of the tables.
 macro_rules! each_table {
-    ($tables:expr, |$table:ident| $body:expr) => {{
-        let Tables { area_offset: _, safepoints, exits, frames, locations, objects, fields, constants, roots, positions } =
-            $tables;
-        each_table!(@ $table, $body, safepoints, exits, frames, locations, objects, fields, constants, roots, positions)
-    }};
-    (@ $table:ident, $body:expr, $($name:ident),*) => {
-        [$({ let $table = $name; $body }),*]
+    ($tables:expr, |$table:ident| $body:expr) => {
+        each_table!($tables, $table, $body; safepoints exits frames locations objects fields constants roots positions)
     };
+    ($tables:expr, $table:ident, $body:expr; $($name:ident)*) => {{
+        let Tables { area_offset: _, $($name),* } = $tables;
+        [$({ let $table = $name; $body }),*]
+    }};
 }
 
 impl Tables {

@@ -186,7 +186,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// Cranelift cannot branch on the overflow flag, so a comparison, which it can branch on, is used where one will do.
+    /// Cranelift cannot branch on the overflow flag, so a comparison is used where one will do.
     pub(super) fn overflows(&mut self, op: OverflowOp, left: Value, right: Value) -> clif::Value {
         let ty = self.function.type_of(left);
         let x = self.scalar(left);

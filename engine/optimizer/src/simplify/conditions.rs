@@ -10,7 +10,7 @@ use gradal_ir::{
 use super::Simplifier;
 
 /// How many instructions a fact is followed back through.
-const DEPTH: u32 = 4;
+const DEPTH: u32 = 5;
 
 impl Simplifier<'_> {
     /// The test behind a condition, and whether the condition is its opposite.
@@ -140,11 +140,11 @@ impl Simplifier<'_> {
         if !self.refine(value, stamp) || depth == 0 {
             return;
         }
-        let (Some(&producer), Stamp::Integer(known)) =
-            (self.function.producer(value), self.stamp(value))
-        else {
-            return;
-        };
+        let Some(&producer) = self.function.producer(value) else { return };
+        if let Some((condition, outcome)) = self.forced_choice(value, self.stamp(value)) {
+            return self.learn_choice(value, condition, outcome, depth - 1);
+        }
+        let Stamp::Integer(known) = self.stamp(value) else { return };
         match (producer, known.as_constant()) {
             (Instruction::Compare { op, left, right }, Some(outcome)) if !op.is_float() => {
                 self.learn_comparison(op, left, right, outcome != 0, depth - 1);
@@ -153,8 +153,7 @@ impl Simplifier<'_> {
                 Instruction::Binary { op: op @ (BinaryOp::And | BinaryOp::Or), left, right },
                 Some(word),
             ) if word == u64::from(op == BinaryOp::And)
-                && self.is_boolean(left)
-                && self.is_boolean(right) =>
+                && (word == 0 || self.is_boolean(left) && self.is_boolean(right)) =>
             {
                 [left, right]
                     .into_iter()
@@ -190,9 +189,40 @@ impl Simplifier<'_> {
                 let tags = (known.min().max(0)..=known.max().min(255))
                     .filter(|&tag| known.contains(tag as u64));
                 let tags = tags.fold(TagSet::EMPTY, |set, tag| set.union(TagSet::only(tag as u8)));
-                self.refine(operand, Stamp::of_tags(tags));
+                self.narrow(operand, Stamp::of_tags(tags), depth - 1);
             }
             _ => {}
+        }
+    }
+
+    /// If `value` is a select and only one side fits `stamp`: its condition, and the outcome that picks that side.
+    pub(super) fn forced_choice(&self, value: Value, stamp: Stamp) -> Option<(Value, bool)> {
+        let Instruction::Select { condition, if_true, if_false } =
+            *self.function.producer(value)?
+        else {
+            return None;
+        };
+        let [true_fits, false_fits] =
+            [if_true, if_false].map(|side| self.stamp(side).intersect(stamp) != Stamp::Empty);
+        (true_fits != false_fits).then_some((condition, true_fits))
+    }
+
+    pub(super) fn learn_choice(
+        &mut self,
+        select: Value,
+        condition: Value,
+        outcome: bool,
+        depth: u32,
+    ) {
+        let Some(&Instruction::Select { if_true, if_false, .. }) = self.function.producer(select)
+        else {
+            return;
+        };
+        let (chosen, stamp) = (if outcome { if_true } else { if_false }, self.stamp(select));
+        self.narrow(condition, Stamp::Integer(IntegerStamp::boolean(Some(outcome))), depth);
+        self.narrow(chosen, stamp, depth);
+        if self.facts.equivalent(select) == select {
+            self.facts.refine(select, stamp, Some(chosen));
         }
     }
 

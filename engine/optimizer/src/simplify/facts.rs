@@ -14,7 +14,7 @@ const MERGE_BUDGET: usize = 64;
 #[derive(Clone, Copy)]
 struct Fact {
     stamp: Stamp,
-    /// A better name for the value: a constant or a box.
+    /// A better name for the value: a constant, a box, or the side that a select took.
     equivalent: Option<Value>,
 }
 
@@ -64,8 +64,11 @@ impl Facts {
     }
 
     #[inline]
-    pub fn equivalent(&self, value: Value) -> Value {
-        self.all[self.current[value] as usize].equivalent.unwrap_or(value)
+    pub fn equivalent(&self, mut value: Value) -> Value {
+        while let Some(better) = self.all[self.current[value] as usize].equivalent {
+            value = better;
+        }
+        value
     }
 
     /// Sets the stamp that `value` has wherever it is defined.

@@ -159,7 +159,8 @@ fn immutable_key(place: &Place) -> Instruction {
 }
 
 impl Simplifier<'_> {
-    /// Moves constants into the offset, so that equal addresses look equal and neighbours can be told apart.
+    /// Moves constants into the offset and objects into the base, so that equal addresses look equal and neighbours can
+    /// be told apart.
     fn normalize(&self, mut address: Address) -> Address {
         let shifted = |address: Address, count: u64, stride: u32| {
             let offset =
@@ -168,6 +169,9 @@ impl Simplifier<'_> {
         };
         if let Some((base, count)) = self.split_constant(address.base, BinaryOp::Add) {
             address = shifted(Address { base, ..address }, count, 1).unwrap_or(address);
+        }
+        if let Some(&Instruction::AddressOf { operand }) = self.function.producer(address.base) {
+            address.base = operand;
         }
         let Some(index) = address.index else { return address };
         let moved =

@@ -8,6 +8,7 @@
 mod conditions;
 mod facts;
 mod fold;
+mod guards;
 mod loops;
 mod memory;
 
@@ -20,6 +21,7 @@ use gradal_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use self::guards::{Exit, SPLIT_DEPTH};
 pub(crate) use self::loops::LoopFacts;
 use self::{facts::Facts, memory::Memory, memory::Tracker};
 use crate::Settings;
@@ -178,22 +180,7 @@ impl Simplifier<'_> {
                 self.visit_store(inst, address, value, access)
             }
             Instruction::Guard { condition, expected, state, reason } => {
-                let (condition, negated) = self.strip_negation(condition);
-                let expected = expected != negated;
-                match self.decide(condition) {
-                    Some(outcome) if outcome != expected => {
-                        let state = self.map_state(state);
-                        self.function.at(self.block).deoptimize(state, reason);
-                        self.changed_control = true;
-                    }
-                    Some(_) if self.settings.eliminate_guards => {}
-                    _ => {
-                        self.function[inst] =
-                            Instruction::Guard { condition, expected, state, reason };
-                        self.keep(inst);
-                        self.learn(condition, expected);
-                    }
-                }
+                self.require(condition, expected, Exit { state, reason }, SPLIT_DEPTH);
             }
             Instruction::Branch { condition, if_true, if_false, likelihood } => {
                 self.function[inst] =

@@ -62,7 +62,7 @@ pub fn generate(seed: u64, globals: [u64; 2]) -> Function {
         &[0, 0, 1, 2, 17, 18, 24, 24],
         &[3, 3, 7, 7, 10, 13, 13, 13, 17, 18, 25],
         &[3, 3, 3, 7, 10, 13, 25],
-        &[2, 5, 5, 18, 19, 23],
+        &[2, 3, 3, 5, 5, 10, 18, 19, 23, 23],
     ];
     let mut statements = random.pick(&themes).to_vec();
     statements.extend((0..random.below(16)).map(|_| random.below(26)));
@@ -329,6 +329,11 @@ impl Generator {
         let value = match kind {
             0 | 1 => self.integer(1 + kind),
             2 => self.condition(1),
+            3 if self.random.below(4) == 0 => {
+                let (condition, if_true, if_false) =
+                    (self.condition(0), self.operand(ty), self.operand(ty));
+                self.at().select(condition, if_true, if_false)
+            }
             3 => self.operand(ty),
             4 => {
                 let (op, left, right) = (
@@ -459,7 +464,11 @@ impl Generator {
                 self.jump_if(condition, target);
             }
             23 => {
-                let (onward, before) = (self.branch(condition), (self.variables, self.state));
+                let (tagged, tag) = (self.operand(Type::Tagged), self.random.pick(&[1, 2]));
+                let has_tag = self.at().has_tag(tagged, tag);
+                let fails =
+                    if self.random.below(2) == 0 { self.at().negate(has_tag) } else { condition };
+                let (onward, before) = (self.branch(fails), (self.variables, self.state));
                 self.simple_statement(5);
                 let (state, reason) = (self.state(), self.random.below(100) as u32);
                 self.at().deoptimize(state, reason);

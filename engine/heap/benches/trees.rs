@@ -1,4 +1,4 @@
-//! Times creating a heap, and building binary trees beside a long-lived one.
+//! Times creating a heap, building binary trees beside a long-lived one, and marking a scattered heap.
 
 use std::hint::black_box;
 use std::sync::atomic::Ordering::Relaxed;
@@ -53,4 +53,21 @@ fn main() {
         );
     }
     println!("{:#?}", allocator.heap().statistics());
+    mark_scattered();
+}
+
+fn mark_scattered() {
+    const COUNT: usize = 1 << 22;
+    let mut allocator = allocator();
+    let leaves: Vec<_> = (0..COUNT).map(|_| allocator.allocate_fixed(Tree(None, None))).collect();
+    let shuffled =
+        allocator.allocate_tail_with((), COUNT, |index| leaves[index * 1_000_003 % COUNT]);
+    let _root = AnyRoot::new(&allocator, shuffled.erase());
+    allocator.collect(CollectionKind::Major, &mut ());
+    let start = Instant::now();
+    allocator.collect(CollectionKind::Major, &mut ());
+    println!(
+        "marking a scattered heap: {:.1} ns an object",
+        start.elapsed().as_nanos() as f64 / COUNT as f64
+    );
 }

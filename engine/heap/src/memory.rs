@@ -59,6 +59,18 @@ pub(crate) unsafe fn poison(range: Range<usize>) {
     unsafe { (range.start as *mut u8).write_bytes(POISON, range.len()) };
 }
 
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8)
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Ends the process where an allocation cannot be refused.
 #[cold]
 pub(crate) fn exhausted(size: usize) -> ! {

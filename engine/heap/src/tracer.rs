@@ -305,23 +305,54 @@ impl Tracer {
         // SAFETY: the stack holds words that `Trace`'s contract keeps in place, which held references when visited.
         unsafe {
             if let Mode::Evacuating(old) = self.mode {
-                while let Some(entry) = self.stack.pop() {
+                let look_ahead = |entry: usize| {
+                    memory::prefetch(*(entry as *const usize));
+                    entry
+                };
+                self.drain_with(look_ahead, |tracer, entry| {
                     let word = entry as *mut usize;
                     // A word may have been visited twice.
-                    if self.wants(*word) {
-                        *word = self.evacuate(Object(*word), &mut *old).0;
+                    if tracer.wants(*word) {
+                        *word = tracer.evacuate(Object(*word), &mut *old).0;
                     }
-                }
+                });
             } else {
-                while let Some(entry) = self.stack.pop() {
+                let look_ahead = |entry: usize| {
                     let address = if entry & DIRECT == 0 {
                         *(entry as *const usize)
                     } else {
                         entry & !DIRECT
                     };
-                    self.mark(Object(address), true);
-                }
+                    memory::prefetch(address);
+                    address
+                };
+                self.drain_with(look_ahead, |tracer, address| tracer.mark(Object(address), true));
             }
+        }
+    }
+
+    /// Entries pass through a short queue on their way from the stack. Each object's work would otherwise wait for the
+    /// previous one's, and for its own cache miss.
+    #[inline(always)]
+    fn drain_with(
+        &mut self,
+        look_ahead: impl Fn(usize) -> usize,
+        mut process: impl FnMut(&mut Self, usize),
+    ) {
+        let mut queue = [0; LOOK_AHEAD];
+        let (mut head, mut tail) = (0usize, 0usize);
+        loop {
+            while tail - head < LOOK_AHEAD
+                && let Some(entry) = self.stack.pop()
+            {
+                queue[tail % LOOK_AHEAD] = look_ahead(entry);
+                tail += 1;
+            }
+            if head == tail {
+                return;
+            }
+            process(self, queue[head % LOOK_AHEAD]);
+            head += 1;
         }
     }
 
@@ -396,3 +427,4 @@ impl Tracer {
 
 /// Marks an entry of the stack that is an object's own address. Only a major collection has them.
 const DIRECT: usize = 1;
+const LOOK_AHEAD: usize = 8;

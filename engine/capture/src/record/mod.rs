@@ -57,8 +57,7 @@ pub(crate) fn record(callee: &Callee, body: &Body) -> Result<Function, CaptureEr
         );
         return Err(CaptureError { location: callee.location, message });
     }
-    let mut facts = Vec::new();
-    body.facts.flatten(&mut facts);
+    let facts: Vec<Known> = body.facts.iter().copied().flatten().map(|fact| fact()).collect();
     let syntax = Node::parse(body.syntax);
     let mut recorder = Recorder {
         callee,

@@ -1,4 +1,5 @@
-//! Reads the tree that the macros write: `(head line item..)`, where an item is a tree, a word, or `"length:text`.
+//! Reads the tree that the macros write: `(head@line item..)`, where an item is a tree, a word or `"length:text`.
+//! A tree with no line has that of the one before it.
 //!
 //! The text comes from the macros of the same release, so a malformed one is a bug here and panics.
 
@@ -11,28 +12,31 @@ pub(super) struct Node {
 
 impl Node {
     pub fn parse(mut text: &'static str) -> Node {
-        Node::take(&mut text)
+        Node::take(&mut text, &mut 0)
     }
 
-    fn take(text: &mut &'static str) -> Node {
-        let leaf = |head| Node { head, line: 0, items: Vec::new() };
+    fn take(text: &mut &'static str, line: &mut u32) -> Node {
         *text = text.trim_start_matches(' ');
         if let Some(rest) = text.strip_prefix('"') {
             let (length, rest) = rest.split_once(':').expect("a length");
             let head;
             (head, *text) = rest.split_at(length.parse().expect("a length"));
-            return leaf(head);
+            return Node { head, line: 0, items: Vec::new() };
         }
         let Some(rest) = text.strip_prefix('(') else {
             let head;
-            (head, *text) = text.split_at(text.find([' ', '(', ')']).unwrap_or(text.len()));
-            return leaf(head);
+            (head, *text) = text.split_at(text.find([' ', '(', ')', '@']).unwrap_or(text.len()));
+            return Node { head, line: 0, items: Vec::new() };
         };
         *text = rest;
-        let mut node = Node::take(text);
-        node.line = Node::take(text).number() as u32;
+        let mut node = Node::take(text, line);
+        if let Some(rest) = text.strip_prefix('@') {
+            *text = rest;
+            *line = Node::take(text, line).number() as u32;
+        }
+        node.line = *line;
         while !text.starts_with(')') {
-            node.items.push(Node::take(text));
+            node.items.push(Node::take(text, line));
         }
         *text = &text[1..];
         node

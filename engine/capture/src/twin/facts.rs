@@ -10,12 +10,12 @@ use crate::data::{Code, Data, Description, Equality, List, description_of, eleme
 use crate::layout::{ByData, Declared, Layout, Pointer, Shape, Step, data_shape};
 
 pub trait Fact {
-    const ENTRY: &'static Entry;
+    const GET: fn() -> Known;
 }
 
-pub enum Entry {
-    Leaf(fn() -> Known),
-    Group(&'static [&'static Entry]),
+/// A tuple of facts.
+pub trait Table {
+    const FACTS: &'static [fn() -> Known];
 }
 
 pub enum Known {
@@ -57,16 +57,6 @@ pub enum Target {
         result: &'static Description,
         element: Element,
     },
-}
-
-impl Entry {
-    /// The leaves, in the order in which the syntax numbers them.
-    pub(crate) fn flatten(&self, facts: &mut Vec<Known>) {
-        match self {
-            Entry::Leaf(fact) => facts.push(fact()),
-            Entry::Group(entries) => entries.iter().for_each(|entry| entry.flatten(facts)),
-        }
-    }
 }
 
 /// The pointers that were followed, as `(((), Via<First>), Via<Second>)`.
@@ -157,7 +147,7 @@ macro_rules! facts {
         pub struct $name<$($parameter: ?Sized),*>(PhantomData<($(*const $parameter,)*)>);
 
         impl<$($bounds)*> Fact for $name<$($parameter),*> {
-            const ENTRY: &'static Entry = &Entry::Leaf(|| $known);
+            const GET: fn() -> Known = || $known;
         }
     )*};
 }
@@ -194,5 +184,5 @@ fn constant<T: Data>(value: T) -> Known {
 pub struct Coercion<From, To, How>(PhantomData<(From, To, How)>);
 
 impl<From, To, How: Fact> Fact for Coercion<From, To, How> {
-    const ENTRY: &'static Entry = How::ENTRY;
+    const GET: fn() -> Known = How::GET;
 }

@@ -3,8 +3,8 @@
 //! A twin has two halves. The *syntax* is the function's tree, as text, with locals resolved and no types. The *facts*
 //! are what only rustc knows: the type of a literal, the callee of a call, the pointers that a field access goes
 //! through. To learn them, the twin holds a copy of the body behind `loop {}`, where it is type-checked but neither
-//! borrow-checked nor compiled, and ties each point of interest to a [`Probe`]. Inference makes the root probe's type a
-//! tree of facts, which [`Fact::ENTRY`] turns into a constant table. So a twin costs no machine code of its own.
+//! borrow-checked nor compiled, and ties each point of interest to a [`Probe`]. Inference fills the probes' types with
+//! facts, which [`Table::FACTS`] turns into constants. So a twin costs no machine code of its own.
 
 mod facts;
 mod probe;
@@ -41,7 +41,7 @@ pub enum Meaning {
 
 pub struct Body {
     pub syntax: &'static str,
-    pub facts: &'static Entry,
+    pub facts: Vec<&'static [fn() -> Known]>,
     pub overflow_checks: bool,
     /// Whether this is a trait's method that a method without a twin hides.
     pub hidden: bool,

@@ -8,7 +8,7 @@ use crate::data::{Code, Data, Equality, List};
 use crate::layout::Pointer;
 
 /// A hole for a type.
-pub struct Probe<T>(PhantomData<fn() -> T>);
+pub struct Probe<T: ?Sized>(PhantomData<T>);
 
 impl<T> Clone for Probe<T> {
     fn clone(&self) -> Self {
@@ -19,13 +19,13 @@ impl<T> Clone for Probe<T> {
 impl<T> Copy for Probe<T> {}
 
 #[inline(always)]
-pub fn probe<T>() -> Probe<T> {
+pub fn probe<T: ?Sized>() -> Probe<T> {
     Probe(PhantomData)
 }
 
 #[inline(always)]
-pub fn table<T: Fact>(_: Probe<T>) -> &'static Entry {
-    T::ENTRY
+pub fn table<T: Table>(_: Probe<T>) -> &'static [fn() -> Known] {
+    T::FACTS
 }
 
 /// Stands for a value of any type.
@@ -112,27 +112,26 @@ signatures! {
     fn indirect[P: Copy, A: List, R: Data, F: Fn((Code<P>, A)) -> R](Probe<Indirect<(Code<P>, A), R, F>>, P, R, A, F) -> R;
 }
 
-macro_rules! groups {
-    ($($name:ident($($member:ident)*))*) => {$(
-        impl<$($member: Fact),*> Fact for ($($member,)*) {
-            const ENTRY: &'static Entry = &Entry::Group(&[$($member::ENTRY),*]);
+/// Implements tables of each size, from the longest down.
+macro_rules! tables {
+    () => {};
+    ($name:ident $first:ident $($names:ident $members:ident)*) => {
+        impl<$first: Fact, $($members: Fact),*> Table for ($first, $($members,)*) {
+            const FACTS: &'static [fn() -> Known] = &[$first::GET, $($members::GET),*];
         }
 
-        #[allow(clippy::type_complexity, clippy::unused_unit)]
-        pub fn $name<$($member),*>(_: Probe<($($member,)*)>) -> ($(Probe<$member>,)*) {
+        #[allow(clippy::type_complexity)]
+        pub fn $name<$first, $($members),*>(_: Probe<($first, $($members,)*)>) -> (Probe<$first>, $(Probe<$members>,)*) {
             any()
         }
-    )*};
+
+        tables!($($names $members)*);
+    };
 }
 
-groups! {
-    split0()
-    split1(A)
-    split2(A B)
-    split3(A B C)
-    split4(A B C D)
-    split5(A B C D E)
-    split6(A B C D E F)
-    split7(A B C D E F G)
-    split8(A B C D E F G H)
+tables! {
+    split32 T32 split31 T31 split30 T30 split29 T29 split28 T28 split27 T27 split26 T26 split25 T25
+    split24 T24 split23 T23 split22 T22 split21 T21 split20 T20 split19 T19 split18 T18 split17 T17
+    split16 T16 split15 T15 split14 T14 split13 T13 split12 T12 split11 T11 split10 T10 split9 T9
+    split8 T8 split7 T7 split6 T6 split5 T5 split4 T4 split3 T3 split2 T2 split1 T1
 }

@@ -10,7 +10,7 @@ use syn::{
 };
 
 use super::expression::{last_name, unwrapped};
-use super::{ABSENT, Piece, Translator, code, node};
+use super::{ABSENT, Piece, Translator, code, node, word};
 use crate::support::{Style, TWIN, is_associated, nest, ours, refuse, sibling, sibling_path};
 
 /// The free functions of `core` that the recorder knows, by module and name.
@@ -27,7 +27,7 @@ const STANDARD: [(&str, &str); 7] = [
 fn trap(span: Span, message: &str) -> Piece {
     Piece {
         code: code!(span=> (loop {})),
-        syntax: node!(span, "trap", format!("\"{}:{message}", message.len())),
+        syntax: node!(span, "trap", word(message)),
     }
 }
 

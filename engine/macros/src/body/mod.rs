@@ -21,7 +21,7 @@ struct Piece {
     syntax: String,
 }
 
-/// `(head line item..)`, for the source at `span`.
+/// `(head item..)`, for the source at `span`.
 macro_rules! node {
     ($span:expr, $head:expr $(, $item:expr)* $(,)?) => {
         $crate::body::tree($span, $head, &[$(&$item),*])
@@ -40,24 +40,32 @@ use code;
 /// Stands in the syntax for a part that is absent.
 const ABSENT: &str = "_";
 
+/// Starts a number that [`Translator::finish_syntax`] rewrites: a line, or a fact.
+const LINE: char = '\u{1}';
+const FACT: char = '\u{2}';
+
+/// A space that must stay.
+const SPACE: char = '\u{3}';
+
 fn tree(span: Span, head: &str, items: &[&dyn std::fmt::Display]) -> String {
-    let mut text = format!("({head} {}", line_of(span));
-    for item in items {
-        let start = text.len();
-        write!(text, " {item}").expect("writing to a string");
-        if text.len() == start + 1 {
-            text.pop();
-        }
-    }
+    let mut text = format!("({head}{LINE}{}", line_of(span));
+    items.iter().try_for_each(|item| write!(text, " {item}")).expect("writing to a string");
     text + ")"
 }
 
+/// A message, as `"length:text`. Its spaces are hidden from [`Translator::finish_syntax`] until then.
+fn word(message: &str) -> String {
+    let message = message.replace(char::is_control, " ").replace(' ', &SPACE.to_string());
+    format!("\"{}:{message}", message.len())
+}
+
 /// A fact: its number in the syntax, and its probe in the code.
+#[derive(Clone)]
 struct Fact(usize, Ident);
 
 impl std::fmt::Display for Fact {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.fmt(formatter)
+        write!(formatter, "{FACT}{}", self.0)
     }
 }
 
@@ -71,7 +79,7 @@ impl ToTokens for Fact {
 /// declaring all probes at the top would make a long function quadratic.
 #[derive(Default)]
 struct Group {
-    probes: Vec<Ident>,
+    facts: Vec<Fact>,
     /// Statements that need the types of the whole stretch.
     deferred: Tokens,
 }
@@ -135,6 +143,8 @@ struct Translator {
     facts: usize,
     temporaries: usize,
     group: Group,
+    /// The facts of each table, which one probe in live code carries out of the dead code.
+    tables: Vec<Vec<usize>>,
     /// The function's own lifetimes. Its sibling may lack the bounds that the parameters imply, so they are left to
     /// inference.
     lifetimes: Vec<Lifetime>,
@@ -205,34 +215,28 @@ pub fn translate(
         translator.result_coerces(),
     )?;
     let returned = translator.returning(span, &body.code);
-    let syntax = node!(span, "function", translator.slots, body.syntax);
-    let (root, overflow_checks) = (name("root"), overflow_checks());
-    let (declarations, deferred) =
-        (split(&root, &translator.group.probes), &translator.group.deferred);
+    let Group { facts, deferred } = std::mem::take(&mut translator.group);
+    let declarations = translator.declare_probes(&facts);
+    let syntax = translator.finish_syntax(&node!(span, "function", translator.slots, body.syntax));
+    let (tables, overflow_checks): (Vec<_>, _) = ((0..translator.tables.len()).map(table).collect(), overflow_checks());
     Ok(quote!({
-        let #root = __gradal::probe();
+        #(let #tables = __gradal::probe();)*
         if false {
             loop {}
             use __gradal::prelude::*;
             #declarations #parameters #returned; #deferred
         }
-        __gradal::Body { syntax: #syntax, facts: __gradal::table(#root), overflow_checks: #overflow_checks, hidden: #hidden }
+        __gradal::Body {
+            syntax: #syntax,
+            facts: ::std::vec![#(__gradal::table(#tables)),*],
+            overflow_checks: #overflow_checks,
+            hidden: #hidden,
+        }
     }))
 }
 
-/// Statements that declare `probes` as the leaves, in order, of `whole`.
-fn split(whole: &Ident, probes: &[Ident]) -> Tokens {
-    const WIDTH: usize = 8;
-    if probes.len() <= WIDTH {
-        let split = name(&format!("split{}", probes.len()));
-        return quote!(let (#(#probes,)*) = __gradal::#split(#whole););
-    }
-    let chunks = probes.chunks(WIDTH);
-    let parts: Vec<Ident> =
-        chunks.clone().map(|chunk| name(&format!("{}_and_others", chunk[0]))).collect();
-    let mut code = split(whole, &parts);
-    code.extend(parts.iter().zip(chunks).map(|(part, chunk)| split(part, chunk)));
-    code
+fn table(index: usize) -> Ident {
+    name(&format!("table{index}"))
 }
 
 /// The name of a local in the code, where `self` is not available.
@@ -253,30 +257,59 @@ impl Translator {
     }
 
     fn fact(&mut self) -> Fact {
-        let probe = name(&format!("fact{}", self.facts));
-        self.group.probes.push(probe.clone());
+        let fact = Fact(self.facts, name(&format!("fact{}", self.facts)));
+        self.group.facts.push(fact.clone());
         self.facts += 1;
-        Fact(self.facts - 1, probe)
+        fact
     }
 
     /// Translates an expression whose probes are declared right before it.
-    fn grouped(
-        &mut self,
-        translate: impl FnOnce(&mut Self) -> syn::Result<Piece>,
-    ) -> syn::Result<Piece> {
-        const WORTHWHILE: usize = 8;
+    fn grouped(&mut self, translate: impl FnOnce(&mut Self) -> syn::Result<Piece>) -> syn::Result<Piece> {
+        const WORTHWHILE: usize = 12;
         let outer = std::mem::take(&mut self.group);
         let piece = translate(self)?;
-        let Group { probes, deferred } = std::mem::replace(&mut self.group, outer);
-        if probes.len() < WORTHWHILE {
-            self.group.probes.extend(probes);
+        let Group { facts, deferred } = std::mem::replace(&mut self.group, outer);
+        if facts.len() < WORTHWHILE {
+            self.group.facts.extend(facts);
             self.group.deferred.extend(deferred);
             return Ok(piece);
         }
-        let whole = self.temporary();
-        let (declarations, code) = (split(&whole, &probes), piece.code);
-        self.group.probes.push(whole);
+        let (declarations, code) = (self.declare_probes(&facts), piece.code);
         Ok(Piece { code: quote!({ #declarations __gradal::first(#code, { #deferred }) }), ..piece })
+    }
+
+    /// Statements that declare the probes of `facts` as the members of new tables.
+    fn declare_probes(&mut self, facts: &[Fact]) -> Tokens {
+        const WIDTH: usize = 32;
+        let declare = |members: &[Fact]| {
+            let (whole, split) = (table(self.tables.len()), name(&format!("split{}", members.len())));
+            self.tables.push(members.iter().map(|fact| fact.0).collect());
+            quote!(let (#(#members,)*) = __gradal::#split(#whole);)
+        };
+        facts.chunks(WIDTH).map(declare).collect()
+    }
+
+    /// Numbers the facts by their place in the tables, and leaves out repeated lines and needless spaces.
+    fn finish_syntax(&self, draft: &str) -> String {
+        let mut places = vec![0; self.facts];
+        self.tables.iter().flatten().enumerate().for_each(|(place, &fact)| places[fact] = place);
+        let (mut text, mut line, mut rest) = (String::new(), 0, draft);
+        while let Some(character) = rest.chars().next() {
+            rest = &rest[character.len_utf8()..];
+            if let LINE | FACT = character {
+                let digits;
+                (digits, rest) = rest.split_at(rest.find([' ', ')']).expect("a tree is closed"));
+                let number: usize = digits.parse().expect("a number");
+                if character == FACT {
+                    text += &places[number].to_string();
+                } else if std::mem::replace(&mut line, number) != number {
+                    text += &format!("@{number}");
+                }
+            } else if character != ' ' || !(text.ends_with(')') || rest.starts_with([' ', '(', ')'])) {
+                text.push(if character == SPACE { ' ' } else { character });
+            }
+        }
+        text
     }
 
     fn find(&self, ident: &Ident) -> Option<&Local> {

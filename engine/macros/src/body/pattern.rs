@@ -156,7 +156,7 @@ impl Translator {
         if is_test(pattern) {
             whole.typing.extend(self.look_into(subject, span));
         }
-        let fact = subject.target.as_ref().map(|(fact, _)| fact.0).unwrap_or_default();
+        let fact = subject.target.as_ref().map(|(fact, _)| fact.to_string()).unwrap_or_default();
         Ok(match pattern {
             Pat::Wild(_) => ABSENT.to_owned(),
             Pat::Paren(inner) => self.part(&inner.pat, subject, whole)?,
@@ -185,9 +185,9 @@ impl Translator {
                 )
             }
             Pat::Ident(PatIdent { ident, .. }) => {
-                self.named(&syn::parse_quote!(#ident), fact, subject, whole)
+                self.named(&syn::parse_quote!(#ident), &fact, subject, whole)
             }
-            Pat::Path(path) => self.named(path, fact, subject, whole),
+            Pat::Path(path) => self.named(path, &fact, subject, whole),
             Pat::Or(choice) => {
                 let cases = choice.cases.iter().map(|case| self.part(case, subject, whole));
                 node!(span, "alternatives", cases.collect::<syn::Result<Vec<_>>>()?.join(" "))
@@ -259,7 +259,7 @@ impl Translator {
     fn named(
         &mut self,
         path: &ExprPath,
-        fact: usize,
+        fact: &str,
         subject: &Subject,
         whole: &mut Pattern,
     ) -> String {

@@ -13,6 +13,8 @@ mod layout;
 mod library;
 mod liveness;
 mod record;
+#[cfg(doctest)]
+mod refused;
 mod twin;
 
 pub use callee::{Callee, CaptureError, Kind, Recording, Resolver, Scalar, Shim};

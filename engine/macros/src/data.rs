@@ -102,7 +102,9 @@ pub fn derive(input: &DeriveInput) -> syn::Result<Tokens> {
             _ => ::core::hint::unreachable_unchecked(),
         }
     };
-    let write = quote!(match self { #(#wholes => #private::write_variant::<Self, #types>(#indices, #values, words),)* });
+    let write = quote! {
+        match self { #(#wholes => #private::write_variant::<Self, #types>(#indices, #values, words),)* }
+    };
     Ok(implement(
         input,
         &cases,
@@ -115,7 +117,9 @@ pub fn derive(input: &DeriveInput) -> syn::Result<Tokens> {
 fn fieldless(input: &DeriveInput, cases: &[Case]) -> Tokens {
     let (private, quiet, ty) = (private(), quiet(), &input.ident);
     let paths = cases.iter().map(|case| &case.path);
-    let scalars = quote!(const SCALARS: #private::Scalars = #private::Scalars::integer(::core::mem::size_of::<Self>()););
+    let scalars = quote! {
+        const SCALARS: #private::Scalars = #private::Scalars::integer(::core::mem::size_of::<Self>());
+    };
     let methods = [
         quote!(words.cast::<Self>().read()),
         quote!(words.write(const { <Self as #private::Data>::SCALARS.types()[0] }.truncate(self as u64))),
@@ -197,7 +201,9 @@ pub fn tagged(mut input: DeriveInput) -> syn::Result<Tokens> {
         payloads.iter().map(|payload| (&payload.ty, &payload.value)).unzip();
     let wholes = cases.iter().map(Case::with_names);
     let scalars = quote!(const SCALARS: #private::Scalars = #private::Scalars::TAGGED;);
-    let describe = quote!(tagged::<Self>(&[#(<#types as #private::List>::describe),*], &const { [#(#tags as i128),*] }));
+    let describe = quote! {
+        tagged::<Self>(&[#(<#types as #private::List>::describe),*], &const { [#(#tags as i128),*] })
+    };
     let write = quote! {
         words.write((&raw const self).cast::<u64>().read());
         words.add(1).write(0);

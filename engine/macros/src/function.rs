@@ -128,7 +128,8 @@ impl Function<'_> {
             (Some(target), _) => (target, quote!(#private::any())),
             (None, None) => (quote!(impl #private::Twin), quote!(#private::function_twin(#named))),
             (None, Some(receiver)) => {
-                let borrows = self.borrows();
+                let (borrows, origin) =
+                    (self.borrows(), name(if self.library { "Library" } else { "Author" }));
                 let ty = match &*receiver.ty {
                     Type::Reference(exclusive) if !borrows => {
                         let target = &exclusive.elem;
@@ -139,7 +140,7 @@ impl Function<'_> {
                     other => other.to_token_stream(),
                 };
                 (
-                    quote!(#private::Receiver<#ty, #borrows, impl #private::Twin>),
+                    quote!(#private::Receiver<#ty, #borrows, #private::#origin, impl #private::Twin>),
                     quote!(#private::method_twin(#named)),
                 )
             }
@@ -171,8 +172,8 @@ impl Function<'_> {
         })
     }
 
-    /// The signature of the sibling that gives the callee. Its parameter brings the bounds that the function's own types
-    /// imply, except in a trait, where an `impl` may spell those types differently.
+    /// The signature of the sibling that gives the callee. Its parameter brings the bounds that the function's own
+    /// types imply, except in a trait, where an `impl` may spell those types differently.
     pub fn callee_signature(&self) -> Tokens {
         let (private, callee, visibility) = (private(), self.sibling_name(CALLEE), self.visibility);
         let (generics, bounds) =

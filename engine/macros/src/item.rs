@@ -182,7 +182,10 @@ fn implementation(block: &mut ItemImpl, errors: &mut Tokens) -> syn::Result<Toke
 /// function natively and record another.
 fn is_hidden(owner: &Tokens, method: &syn::Ident) -> Tokens {
     let callee = sibling(CALLEE, method);
-    quote!(!__gradal::is_same_item(Self::#method, #owner::#method) && __gradal::is_same_item(Self::#callee, #owner::#callee))
+    quote! {
+        !__gradal::is_same_item(Self::#method, #owner::#method)
+            && __gradal::is_same_item(Self::#callee, #owner::#callee)
+    }
 }
 
 fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Result<Tokens> {
@@ -231,14 +234,16 @@ fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Resul
             if in_table {
                 let (callee, object) = (sibling(CALLEE, &method.sig.ident), quote!(dyn #this + '__object));
                 let resolver = quote!(Dynamic(|words| unsafe {
-                    <#object as #table #arguments>::__method(::core::mem::transmute::<[u64; 2], &(#object)>(words), #index)
+                    let object = ::core::mem::transmute::<[u64; 2], &(#object)>(words);
+                    <#object as #table #arguments>::__method(object, #index)
                 }));
                 let dynamic = function.declare(Some(&quote!(<#object as #this>)), false, &resolver);
+                let own = quote!(<__Type as #this>::#callee(::core::marker::PhantomData));
                 let attributes = function.sibling_attributes();
                 beside.extend(quote! {
                     #attributes
                     impl #for_any_type #private::Implements<__Type, #index> for dyn #this + 'static #bounds {
-                        fn callee() -> &'static #private::Callee { <__Type as #this>::#callee(::core::marker::PhantomData) }
+                        fn callee() -> &'static #private::Callee { #own }
                     }
                     #attributes
                     impl #for_any_object #private::Implements<#object, #index> for dyn #this + 'static #bounds {
@@ -247,7 +252,7 @@ fn declaration_of_trait(item: &mut ItemTrait, errors: &mut Tokens) -> syn::Resul
                     }
                 });
                 let conditions = method.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
-                entries.push(quote!(#(#conditions)* #index => <__Type as #this>::#callee(::core::marker::PhantomData),));
+                entries.push(quote!(#(#conditions)* #index => #own,));
             }
             Ok(quote!(#twin #callee))
         });

@@ -93,7 +93,11 @@ pub fn layout(input: &DeriveInput, cases: &[Case], source: &Tokens) -> Tokens {
         let (paths, indices) = (cases.iter().map(|case| &case.path), 0..cases.len() as u32);
         let addresses = cases.iter().flat_map(|case| {
             let path = &case.path;
-            let arm = move |(index, member)| quote!((#path { #member: field, .. }, #index) => ::core::ptr::from_ref(field).cast(),);
+            let arm = move |(index, member)| {
+                quote! {
+                    (#path { #member: field, .. }, #index) => ::core::ptr::from_ref(field).cast(),
+                }
+            };
             (0u32..).zip(case.fields.members()).map(arm)
         });
         quote! {

@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 
 use crate::data::Data;
-use crate::twin::{BuiltIn, Call, Primitive, Receiver, any};
+use crate::twin::{BuiltIn, Call, Library, Primitive, Receiver, any};
 
-type ByValue<S, R, E = ()> = Call<R, Receiver<S, false, BuiltIn<S, R, E>>>;
-type ByAddress<'a, S, R, E = ()> = Call<R, Receiver<S, true, BuiltIn<&'a S, R, E>>>;
+type ByValue<S, R, E = ()> = Call<R, Receiver<S, false, Library, BuiltIn<S, R, E>>>;
+type ByAddress<'a, S, R, E = ()> = Call<R, Receiver<S, true, Library, BuiltIn<&'a S, R, E>>>;
 type Associated<First, R> = Call<R, BuiltIn<First, R>>;
 
 /// Declares twins that share a signature.

@@ -61,12 +61,19 @@ pub enum Target {
 
 /// The pointers that were followed, as `(((), Via<First>), Via<Second>)`.
 pub trait Steps {
+    /// The first pointer, or `Otherwise` if there is none.
+    type First<Otherwise: ?Sized>: ?Sized;
+    type Last: ?Sized;
+
     fn steps() -> Vec<Step>;
 }
 
 pub struct Via<P: ?Sized>(PhantomData<P>);
 
 impl Steps for () {
+    type First<Otherwise: ?Sized> = Otherwise;
+    type Last = Nowhere;
+
     #[inline]
     fn steps() -> Vec<Step> {
         Vec::new()
@@ -74,6 +81,9 @@ impl Steps for () {
 }
 
 impl<S: Steps, P: Pointer + ?Sized> Steps for (S, Via<P>) {
+    type First<Otherwise: ?Sized> = S::First<P>;
+    type Last = P;
+
     fn steps() -> Vec<Step> {
         let mut steps = S::steps();
         steps.push(P::step());
@@ -87,12 +97,32 @@ pub trait Twin {
 }
 
 /// A method that takes an `S`, or its address if it `BORROWS`.
-pub struct Receiver<S: ?Sized, const BORROWS: bool, T>(PhantomData<(T, S)>);
+pub struct Receiver<S: ?Sized, const BORROWS: bool, O, T>(PhantomData<(O, T, S)>);
 
-impl<S: ?Sized, const BORROWS: bool, T: Twin> Twin for Receiver<S, BORROWS, T> {
+impl<S: ?Sized, const BORROWS: bool, O, T: Twin> Twin for Receiver<S, BORROWS, O, T> {
     fn target() -> Target {
         T::target()
     }
+}
+
+/// Who wrote a method, which decides whether a call makes sure that no method without a twin hides it.
+pub trait Origin {
+    /// The type on which to look for such a method in place of `T`.
+    type Suspect<T: ?Sized>: ?Sized;
+}
+
+pub struct Author;
+/// A standard method's twin need not be found at the same step as the method.
+pub struct Library;
+/// A type with no methods.
+pub struct Nowhere;
+
+impl Origin for Author {
+    type Suspect<T: ?Sized> = T;
+}
+
+impl Origin for Library {
+    type Suspect<T: ?Sized> = Nowhere;
 }
 
 /// A method that the recorder knows by name. It takes a `First`, gives an `R`, and may step over elements `E`.
@@ -118,27 +148,35 @@ pub trait Implements<S: ?Sized, const INDEX: u32> {
 
 /// A method that can be called on a place of type `S`.
 pub trait Accepts<S: ?Sized> {
+    /// Whether the call takes the place's address.
     const BORROWS: bool;
+    type Origin: Origin;
+    /// `S` if the call takes its address, as then a method that takes it by value would come first.
+    type Passed: ?Sized;
 
     fn target() -> Target;
 }
 
-impl<S: ?Sized, const BORROWS: bool, T: Twin> Accepts<S> for Receiver<S, BORROWS, T> {
-    const BORROWS: bool = BORROWS;
+macro_rules! accepts {
+    ($([$($generics:tt)*] $method:ty: $place:ty, $borrows:literal, $origin:ty, $passed:ty, $target:expr;)*) => {$(
+        impl<$($generics)*> Accepts<$place> for $method {
+            const BORROWS: bool = $borrows;
+            type Origin = $origin;
+            type Passed = $passed;
 
-    fn target() -> Target {
-        T::target()
-    }
+            fn target() -> Target {
+                $target
+            }
+        }
+    )*};
 }
 
-impl<S: ?Sized, Object: Implements<S, INDEX> + ?Sized, const INDEX: u32> Accepts<S>
-    for Virtual<Object, INDEX>
-{
-    const BORROWS: bool = true;
-
-    fn target() -> Target {
-        Target::Callee(Object::callee())
-    }
+accepts! {
+    [S, O: Origin, T: Twin] Receiver<S, false, O, T>: S, false, O, Nowhere, T::target();
+    [S: ?Sized, O: Origin, T: Twin] Receiver<S, true, O, T>: &S, false, O, Nowhere, T::target();
+    [S: ?Sized, O: Origin, T: Twin] Receiver<S, true, O, T>: S, true, O, S, T::target();
+    [S: ?Sized, Object: Implements<S, INDEX> + ?Sized, const INDEX: u32]
+        Virtual<Object, INDEX>: S, true, Library, Nowhere, Target::Callee(Object::callee());
 }
 
 macro_rules! facts {

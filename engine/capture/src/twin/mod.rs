@@ -147,10 +147,10 @@ pub fn function_twin<R: ?Sized, F: Fn() -> &'static Callee>(
 }
 
 /// The body of a twin with a receiver.
-pub fn method_twin<R: ?Sized, S: ?Sized, const BORROWS: bool, F: Fn() -> &'static Callee>(
+pub fn method_twin<R: ?Sized, S: ?Sized, const BORROWS: bool, O, F: Fn() -> &'static Callee>(
     _: F,
-) -> Call<R, Receiver<S, BORROWS, impl Twin + use<R, S, BORROWS, F>>> {
-    Call::<R, Receiver<S, BORROWS, Named<F>>>(PhantomData)
+) -> Call<R, Receiver<S, BORROWS, O, impl Twin + use<R, S, BORROWS, O, F>>> {
+    Call::<R, Receiver<S, BORROWS, O, Named<F>>>(PhantomData)
 }
 
 /// Whether two paths name the same function.

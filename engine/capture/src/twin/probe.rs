@@ -77,11 +77,18 @@ impl<T, U, E> Fallible<Result<U, E>> for Result<T, E> {
 pub trait Unborrowed {}
 
 impl<S, P, T: ?Sized, M> Unborrowed for Method<(S, P), T, M> {}
-impl<T, M> Unborrowed for Method<(), T, Receiver<T, false, M>> {}
+impl<T, O, M> Unborrowed for Method<(), T, Receiver<T, false, O, M>> {}
+impl<T: ?Sized, O, M> Unborrowed for Method<(), &T, Receiver<T, true, O, M>> {}
+
+/// What a call finds on a type that has no method of the name that it asks for.
+pub struct NoMethodWithoutTwinComesFirst;
+
+type Suspect<'a, M, T, Place> = &'a <<M as Accepts<T>>::Origin as Origin>::Suspect<Place>;
 
 macro_rules! signatures {
     ($($(#[$doc:meta])* fn $name:ident[$($generics:tt)*]($($parameter:ty),*) $(-> $result:ty)?;)*) => {$(
         $(#[$doc])*
+        #[allow(clippy::type_complexity)]
         pub fn $name<$($generics)*>($(_: $parameter),*) $(-> $result)? {
             any()
         }
@@ -105,11 +112,15 @@ signatures! {
     fn question[Whole, T: Fallible<Whole>](Probe<Whole>, T) -> T::Output;
     fn call[R, T: Twin](Probe<Function<T>>, Call<R, T>) -> R;
     fn unborrowed[M: Unborrowed](Probe<M>);
+    /// The types whose methods rustc tries before it comes to this one: two pointers, and a type to pass by value.
+    fn suspects['a, S: Steps, T: ?Sized, M: Accepts<T>](Probe<Method<S, T, M>>)
+        -> (Suspect<'a, M, T, S::First<Nowhere>>, Suspect<'a, M, T, S::Last>, Suspect<'a, M, T, M::Passed>);
     fn before[From, To, How](Probe<Coercion<From, To, How>>, &From) -> &From;
     fn after[From, To, How](Probe<Coercion<From, To, How>>, To) -> To;
     fn reborrow['a, T: ?Sized](&&'a mut T) -> &'a mut T;
     fn untie[T](Probe<T>) -> T;
-    fn indirect[P: Copy, A: List, R: Data, F: Fn((Code<P>, A)) -> R](Probe<Indirect<(Code<P>, A), R, F>>, P, R, A, F) -> R;
+    fn indirect[P: Copy, A: List, R: Data, F: Fn((Code<P>, A)) -> R]
+        (Probe<Indirect<(Code<P>, A), R, F>>, P, R, A, F) -> R;
 }
 
 /// Implements tables of each size, from the longest down.
@@ -121,7 +132,9 @@ macro_rules! tables {
         }
 
         #[allow(clippy::type_complexity)]
-        pub fn $name<$first, $($members),*>(_: Probe<($first, $($members,)*)>) -> (Probe<$first>, $(Probe<$members>,)*) {
+        pub fn $name<$first, $($members),*>(
+            _: Probe<($first, $($members,)*)>,
+        ) -> (Probe<$first>, $(Probe<$members>,)*) {
             any()
         }
 

@@ -107,14 +107,18 @@ fn objects_are_allocated_read_and_written() {
 }
 
 #[test]
-fn an_allocation_carries_its_header_and_size() {
+fn an_allocation_carries_its_size() {
     let instructions =
         twin!(build).function().unwrap().blocks.iter().flat_map(|block| &block.instructions);
     let mut callees = instructions.filter_map(|next| match next.operation {
         Operation::Call { callee, .. } => Some(&callee.kind),
         _ => None,
     });
-    assert!(callees.any(|kind| matches!(kind, Kind::Intrinsic { name: "allocate", constants } if matches!(constants[..], [_, 40]))));
+    let size = callees.find_map(|kind| match kind {
+        Kind::Intrinsic { name: "allocate", constants } => Some(constants[1]),
+        _ => None,
+    });
+    assert_eq!(size, Some(40));
 }
 
 #[test]

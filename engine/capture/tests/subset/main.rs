@@ -46,7 +46,11 @@ fn compare<R: Data + Debug>(
 /// `same!(function, argument..)` compares the two ways to run a call.
 macro_rules! same {
     ($function:expr $(, $argument:expr)*) => {
-        $crate::compare(gradal_capture::twin!($function), || $function($($argument),*), &$crate::words($crate::list!($($argument),*)))
+        $crate::compare(
+            gradal_capture::twin!($function),
+            || $function($($argument),*),
+            &$crate::words($crate::list!($($argument),*)),
+        )
     };
 }
 use same;

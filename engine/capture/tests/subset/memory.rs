@@ -141,7 +141,12 @@ fn a_cell_is_loaded_through_its_fields_class() {
     assert!(operations().any(
         |next| matches!(*next, Operation::Project { offset, alias, .. } if (offset, alias) == count)
     ));
-    let is_load = |next: &&Operation| matches!(next, Operation::Call { callee, .. } if matches!(callee.kind, Kind::Intrinsic { name: "load", .. }));
+    let is_load = |next: &&Operation| match next {
+        Operation::Call { callee, .. } => {
+            matches!(callee.kind, Kind::Intrinsic { name: "load", .. })
+        }
+        _ => false,
+    };
     assert_eq!(operations().filter(is_load).count(), 4);
 }
 

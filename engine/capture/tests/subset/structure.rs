@@ -106,7 +106,7 @@ fn resuming_after_a_call_stops_at_the_dispatch_header() {
             .zip(&contents.instructions)
             .map(move |(index, instruction)| (Point { block, index }, &instruction.operation))
     });
-    let is_halve = |operation: &Operation| matches!(operation, Operation::Call { callee, .. } if *callee == twin!(halve));
+    let is_halve = |next: &Operation| matches!(next, Operation::Call { callee, .. } if *callee == twin!(halve));
     let (point, call) = points.find(|(_, operation)| is_halve(operation)).unwrap();
     let source = include_str!("structure.rs")
         .lines()

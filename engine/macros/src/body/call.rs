@@ -10,7 +10,7 @@ use syn::{
 };
 
 use super::expression::{last_name, unwrapped};
-use super::{ABSENT, Piece, Translator, code, node, word};
+use super::{ABSENT, Fact, Piece, Translator, code, node, word};
 use crate::support::{Style, TWIN, is_associated, nest, ours, refuse, sibling, sibling_path};
 
 /// The free functions of `core` that the recorder knows, by module and name.
@@ -25,10 +25,7 @@ const STANDARD: [(&str, &str); 7] = [
 ];
 
 fn trap(span: Span, message: &str) -> Piece {
-    Piece {
-        code: code!(span=> (loop {})),
-        syntax: node!(span, "trap", word(message)),
-    }
+    Piece { code: code!(span=> (loop {})), syntax: node!(span, "trap", word(message)) }
 }
 
 impl Translator {
@@ -145,6 +142,7 @@ impl Translator {
         if !self.may_be_in_memory(&call.receiver) {
             self.group.deferred.extend(code!(span=> __gradal::unborrowed(#fact);));
         }
+        self.check_not_hidden(call, &fact, span);
         let (code, syntax) = self.arguments(&call.args, true)?;
         let (receiver, twin, turbofish) =
             (self.temporary(), sibling(TWIN, &call.method), &call.turbofish);
@@ -156,6 +154,32 @@ impl Translator {
             code,
             syntax: node!(span, "method", fact, call.method.unraw(), place_syntax, syntax),
         })
+    }
+
+    /// The twin is found as the method is, except where a method without a twin comes first. To make that an error,
+    /// ask each earlier type for the method while a trait offers one there as the last resort.
+    fn check_not_hidden(&mut self, call: &ExprMethodCall, fact: &Fact, span: Span) {
+        let (method, local) = (&call.method, self.local_at(&call.receiver).map(|local| local.slot));
+        let every_type_has_it = method == "into" || method == "try_into";
+        if every_type_has_it
+            || local.is_some_and(|slot| !self.unhidden.insert((method.clone(), slot)))
+        {
+            return;
+        }
+        let none = code!(span=> __gradal::NoMethodWithoutTwinComesFirst);
+        self.group.deferred.extend(code! {span=> {
+            let (first, last, passed) = __gradal::suspects(#fact);
+            {
+                trait LastResort { fn #method(&mut self) -> #none { #none } }
+                impl<T: ?::core::marker::Sized> LastResort for T {}
+                let _: [#none; 2] = [(*first).#method(), (*last).#method()];
+            }
+            {
+                trait LastResort: ::core::marker::Sized { fn #method(self) -> #none { #none } }
+                impl<T> LastResort for T {}
+                let _: #none = (*passed).#method();
+            }
+        }});
     }
 
     pub(super) fn macro_call(&mut self, call: &Macro) -> syn::Result<Piece> {

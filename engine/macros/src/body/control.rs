@@ -406,7 +406,8 @@ impl Translator {
                         // An array's own iterator would give values where a slice's gives references.
                         let (fact, Piece { code, syntax }) =
                             (self.fact(), self.expression(base, false)?);
-                        let code = code!(span=> __gradal::site(&__gradal::reference(#code)).elements_in_captured_code(#fact));
+                        let reference = code!(span=> __gradal::reference(#code));
+                        let code = code!(span=> __gradal::site(&#reference).elements_in_captured_code(#fact));
                         Piece { code, syntax: format!("{fact} {syntax}") }
                     }
                 };
@@ -418,10 +419,16 @@ impl Translator {
         self.within(label, true, false, |this| {
             let slot = this.declare(&item, false, head == "range");
             let binding = Stmt::Local(local(&source.pat, &item));
-            let Piece { code, syntax } = this.block_of([&binding].into_iter().chain(&source.body.stmts), span, false)?;
+            let Piece { code, syntax } =
+                this.block_of([&binding].into_iter().chain(&source.body.stmts), span, false)?;
             let names = adapters.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-            let syntax = node!(span, head, explodes(&source.attrs), syntax, slot, fact, node!(span, "adapters", names), source_syntax);
-            Ok(Piece { code: code!(span=> #label for #item in #items #(.#adapters())* { __gradal::value(#fact, #item); #code }), syntax })
+            let (explode, names) = (explodes(&source.attrs), node!(span, "adapters", names));
+            let syntax = node!(span, head, explode, syntax, slot, fact, names, source_syntax);
+            let body = code!(span=> { __gradal::value(#fact, #item); #code });
+            Ok(Piece {
+                code: code!(span=> #label for #item in #items #(.#adapters())* #body),
+                syntax,
+            })
         })
     }
 }

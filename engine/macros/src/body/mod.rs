@@ -6,6 +6,7 @@ mod control;
 mod expression;
 mod pattern;
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use proc_macro2::{Span, TokenStream as Tokens};
@@ -143,6 +144,8 @@ struct Translator {
     facts: usize,
     temporaries: usize,
     group: Group,
+    /// The methods, with the locals that they were called on, that are known not to be hidden.
+    unhidden: HashSet<(Ident, usize)>,
     /// The facts of each table, which one probe in live code carries out of the dead code.
     tables: Vec<Vec<usize>>,
     /// The function's own lifetimes. Its sibling may lack the bounds that the parameters imply, so they are left to
@@ -218,7 +221,8 @@ pub fn translate(
     let Group { facts, deferred } = std::mem::take(&mut translator.group);
     let declarations = translator.declare_probes(&facts);
     let syntax = translator.finish_syntax(&node!(span, "function", translator.slots, body.syntax));
-    let (tables, overflow_checks): (Vec<_>, _) = ((0..translator.tables.len()).map(table).collect(), overflow_checks());
+    let (tables, overflow_checks): (Vec<_>, _) =
+        ((0..translator.tables.len()).map(table).collect(), overflow_checks());
     Ok(quote!({
         #(let #tables = __gradal::probe();)*
         if false {
@@ -264,7 +268,10 @@ impl Translator {
     }
 
     /// Translates an expression whose probes are declared right before it.
-    fn grouped(&mut self, translate: impl FnOnce(&mut Self) -> syn::Result<Piece>) -> syn::Result<Piece> {
+    fn grouped(
+        &mut self,
+        translate: impl FnOnce(&mut Self) -> syn::Result<Piece>,
+    ) -> syn::Result<Piece> {
         const WORTHWHILE: usize = 12;
         let outer = std::mem::take(&mut self.group);
         let piece = translate(self)?;
@@ -282,7 +289,8 @@ impl Translator {
     fn declare_probes(&mut self, facts: &[Fact]) -> Tokens {
         const WIDTH: usize = 32;
         let declare = |members: &[Fact]| {
-            let (whole, split) = (table(self.tables.len()), name(&format!("split{}", members.len())));
+            let (whole, split) =
+                (table(self.tables.len()), name(&format!("split{}", members.len())));
             self.tables.push(members.iter().map(|fact| fact.0).collect());
             quote!(let (#(#members,)*) = __gradal::#split(#whole);)
         };
@@ -305,7 +313,9 @@ impl Translator {
                 } else if std::mem::replace(&mut line, number) != number {
                     text += &format!("@{number}");
                 }
-            } else if character != ' ' || !(text.ends_with(')') || rest.starts_with([' ', '(', ')'])) {
+            } else if character != ' '
+                || !(text.ends_with(')') || rest.starts_with([' ', '(', ')']))
+            {
                 text.push(if character == SPACE { ' ' } else { character });
             }
         }

@@ -128,7 +128,7 @@ fn is_traced(field: &Field) -> bool {
     !field.attrs.iter().any(|attribute| attribute.path().is_ident("untraced"))
 }
 
-/// `unsafe impl Rebind`. Type parameters stay as they are, so they must be `'static`.
+/// `unsafe impl Rebind`. A type parameter with no bounds is rebound too; any other stays, so it must be `'static`.
 pub fn rebind(input: &DeriveInput) -> syn::Result<Tokens> {
     let (private, quiet, ty) = (private(), quiet(), &input.ident);
     if let Some(second) = input.generics.lifetimes().nth(1) {
@@ -138,16 +138,31 @@ pub fn rebind(input: &DeriveInput) -> syn::Result<Tokens> {
         );
     }
     let (generics, arguments, bounds) = input.generics.split_for_impl();
-    let rebound = input.generics.params.iter().map(|parameter| match parameter {
-        GenericParam::Lifetime(_) => quote!('__other),
-        GenericParam::Type(syn::TypeParam { ident, .. })
-        | GenericParam::Const(syn::ConstParam { ident, .. }) => quote!(#ident),
-    });
-    let predicates = bounds.iter().flat_map(|clause| &clause.predicates);
-    let parameters = input.generics.type_params().map(|parameter| &parameter.ident);
+    let mut predicates: Vec<Tokens> =
+        bounds.iter().flat_map(|clause| &clause.predicates).map(|own| quote!(#own)).collect();
+    let mut rebound = Vec::new();
+    for parameter in &input.generics.params {
+        rebound.push(match parameter {
+            GenericParam::Lifetime(_) => quote!('__other),
+            GenericParam::Const(syn::ConstParam { ident, .. }) => quote!(#ident),
+            GenericParam::Type(syn::TypeParam { ident, bounds: own, .. }) => {
+                let is_free = own.is_empty() && bounds.is_none();
+                predicates.push(if is_free {
+                    quote!(#ident: #private::Rebind)
+                } else {
+                    quote!(#ident: 'static)
+                });
+                if is_free {
+                    quote!(<#ident as #private::Rebind>::Of<'__other>)
+                } else {
+                    quote!(#ident)
+                }
+            }
+        });
+    }
     Ok(quote! {
         #quiet
-        unsafe impl #generics #private::Rebind for #ty #arguments where #(#predicates,)* #(#parameters: 'static,)* {
+        unsafe impl #generics #private::Rebind for #ty #arguments where #(#predicates,)* {
             type Of<'__other> = #ty<#(#rebound),*>;
         }
     })

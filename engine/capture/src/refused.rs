@@ -9,7 +9,7 @@ macro_rules! pairs {
     )*};
     ($shared:literal, $own:literal) => {
         concat!(
-            "#![forbid(unsafe_code)]\nextern crate self as gradal_framework;\n",
+            "extern crate self as gradal_framework;\n",
             "use gradal_capture::*;\nuse gradal_heap::{__private, Gc};\n",
             $shared, "\n", $own, "\nfn main() {}"
         )
@@ -54,6 +54,9 @@ pairs! {
     an_untraced_reference: "",
         accepted: "#[derive(Layout)] struct S<'m>(Gc<'m, u8>);",
         refused: "#[derive(Layout)] struct S<'m>(#[untraced] Gc<'m, u8>);";
+    a_mutable_static: "#[capture] unsafe fn f() -> u64 { COUNT as u64 }",
+        accepted: "static COUNT: u8 = 0;",
+        refused: "static mut COUNT: u8 = 0;";
     a_wide_payload: "",
         accepted: "#[tagged] #[derive(Clone, Copy)] enum V { Nil, Pair(u32) }",
         refused: "#[tagged] #[derive(Clone, Copy)] enum V { Nil, Pair((u32, u32)) }";

@@ -72,9 +72,9 @@ impl Scalars {
         Scalars::NONE.with(ty)
     }
 
-    /// One integer that can hold a value of `bytes` bytes.
+    /// The discriminant of a fieldless enum of this size. That of a lone variant takes no memory, but may be large.
     pub const fn integer(bytes: usize) -> Scalars {
-        Scalars::one(Type::integer(if bytes == 0 { 1 } else { bytes }).expect("at most 64 bits"))
+        Scalars::one(Type::integer(if bytes == 0 { 8 } else { bytes }).expect("at most 64 bits"))
     }
 
     pub const fn types(&self) -> &[Type] {

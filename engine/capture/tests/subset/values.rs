@@ -173,3 +173,18 @@ fn a_hand_written_equality_is_refused() {
     let error = twin!(lenient).function().unwrap_err();
     assert!(error.message.contains("hand-written `==`"), "{error}");
 }
+
+#[derive(Clone, Copy, Data)]
+enum Lone {
+    Only = 1000,
+}
+
+#[capture]
+fn lone(value: &Lone) -> i64 {
+    *value as i64
+}
+
+#[test]
+fn a_lone_variant_keeps_its_discriminant() {
+    same!(lone, &Lone::Only);
+}

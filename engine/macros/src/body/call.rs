@@ -90,7 +90,7 @@ impl Translator {
             (None | Some("mem"), "size_of" | "align_of") | (Some("ptr"), "null" | "null_mut")
                 if call.args.is_empty() =>
             {
-                return Ok(Some(self.constant(span, call)));
+                return Ok(Some(self.constant(span, code!(span=> const { #call }))));
             }
             (None | Some("hint"), "unreachable_unchecked") => {
                 return Ok(Some(trap(span, "entered unreachable code")));

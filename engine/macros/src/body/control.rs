@@ -90,7 +90,12 @@ impl Translator {
                     self.within(label, false, coerces, |this| this.block(block, coerces))?;
                 Piece { code: quote!(#label #code), syntax: node!(span, "labelled", syntax) }
             }
-            Expr::Unsafe(block) => self.block(&block.block, coerces)?,
+            Expr::Unsafe(block) => {
+                let outer = std::mem::replace(&mut self.is_unsafe, true);
+                let piece = self.block(&block.block, coerces)?;
+                self.is_unsafe = outer;
+                piece
+            }
             Expr::If(branch) => self.branch(branch, span, coerces)?,
             Expr::Match(choice) => self.choice(choice, span, coerces)?,
             Expr::Loop(syn::ExprLoop { attrs, label, body, .. }) => {

@@ -195,7 +195,8 @@ impl Translator {
             }
             Expr::Cast(cast) => {
                 let is_item = matches!(unwrapped(&cast.expr), Expr::Path(_))
-                    && self.local_at(&cast.expr).is_none();
+                    && self.local_at(&cast.expr).is_none()
+                    && !self.may_be_in_memory(&cast.expr);
                 if is_item || takes_type_from_cast(&cast.expr) {
                     return Ok(self.constant(span, expression));
                 }
@@ -256,6 +257,8 @@ impl Translator {
             });
         }
         Ok(match Style::of(name) {
+            // This makes reading a `static mut` an error.
+            Style::Capitals if self.is_unsafe => self.constant(span, code!(span=> const { #path })),
             Style::Capitals => self.constant(span, path),
             Style::Camel => {
                 self.typed(span, path, |fact| node!(span, "make", fact, name.unraw(), ABSENT))

@@ -144,6 +144,8 @@ struct Translator {
     facts: usize,
     temporaries: usize,
     group: Group,
+    /// Whether this is inside an `unsafe` block or function.
+    is_unsafe: bool,
     /// The methods, with the locals that they were called on, that are known not to be hidden.
     unhidden: HashSet<(Ident, usize)>,
     /// The facts of each table, which one probe in live code carries out of the dead code.
@@ -172,6 +174,7 @@ pub fn translate(
         signature.generics.lifetimes().map(|parameter| parameter.lifetime.clone()).collect();
     let mut translator =
         Translator { lifetimes, slots: signature.inputs.len(), ..Translator::default() };
+    translator.is_unsafe = signature.unsafety.is_some();
     translator.result = match &signature.output {
         ReturnType::Default => Some(syn::parse_quote!(())),
         ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)) => None,
@@ -217,7 +220,8 @@ pub fn translate(
         block.brace_token.span.close(),
         translator.result_coerces(),
     )?;
-    let returned = translator.returning(span, &body.code);
+    let (keyword, code) = (translator.is_unsafe.then(|| quote!(unsafe)), &body.code);
+    let returned = translator.returning(span, &quote!(#keyword #code));
     let Group { facts, deferred } = std::mem::take(&mut translator.group);
     let declarations = translator.declare_probes(&facts);
     let syntax = translator.finish_syntax(&node!(span, "function", translator.slots, body.syntax));

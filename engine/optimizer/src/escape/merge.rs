@@ -15,7 +15,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Analysis;
-use super::object::{Alias, Field, Key, Object, ObjectId, Objects, Status};
+use super::object::{Alias, Field, Key, Layout, ObjectId, Objects, Status};
 use crate::rewrite::{Values, is_invoke_result, split_edge};
 
 /// What earlier walks found out.
@@ -173,7 +173,9 @@ impl Analysis<'_> {
                 && input.arguments.iter().all(|&value| self.aliases[value].is_none())
         };
         if inputs.iter().all(is_plain) {
-            self.state = inputs[0].state.clone();
+            let mut state = inputs[0].state.clone();
+            self.forget_dead(&mut state, block);
+            self.state = state;
         } else {
             self.merge(block, inputs, false);
         }
@@ -184,7 +186,8 @@ impl Analysis<'_> {
         self.headers.insert(block, header);
     }
 
-    fn merge(&mut self, block: Block, inputs: Vec<Input>, is_loop: bool) -> Header {
+    fn merge(&mut self, block: Block, mut inputs: Vec<Input>, is_loop: bool) -> Header {
+        inputs.iter_mut().for_each(|input| self.forget_dead(&mut input.state, block));
         let parameters = Values::from_slice(self.function.parameters(block));
         let given: Vec<Values> = (0..parameters.len())
             .map(|at| inputs.iter().map(|input| input.arguments[at]).collect())
@@ -213,7 +216,7 @@ impl Analysis<'_> {
                 if let Some((value, demand)) =
                     self.merge_slot(&mut merger, key((block, parameter)), values)
                 {
-                    self.replacements.insert(parameter, value);
+                    self.replace(parameter, value);
                     header.parameters.push(demand);
                 }
             }
@@ -373,12 +376,13 @@ impl Analysis<'_> {
         let shapes = self.shapes(written.chain(self.changing(guess)))?;
 
         let id = merger.building.then(|| {
-            let Object { header, size, .. } = self.objects[first.object];
-            let zero_from = ids.iter().map(|&id| self.objects[id].zero_from).min().unwrap_or(0);
+            let Layout { header, size, .. } = self.objects[first.object].layout;
+            let zero_from =
+                ids.iter().map(|&id| self.objects[id].layout.zero_from).min().unwrap_or(0);
             // Any fresh value will do as a name.
             let name = self.function.new_virtual(header, size);
             ids.iter().for_each(|&absorbed| merger.state.set(absorbed, Status::Absorbed(guess)));
-            self.track(Object::new(name, guess, header, size, zero_from))
+            self.track(name, guess, merger.block, Layout { header, size, zero_from })
         });
         merger.absorbed.push(Absorption { ids, name: id.map(|id| self.objects[id].name) });
         let (mut fields, mut demands) = (Vec::new(), Vec::new());
@@ -407,7 +411,7 @@ impl Analysis<'_> {
     }
 
     fn same_type(&self, left: ObjectId, right: ObjectId) -> bool {
-        let (left, right) = (&self.objects[left], &self.objects[right]);
+        let (left, right) = (self.objects[left].layout, self.objects[right].layout);
         (left.header, left.size) == (right.header, right.size)
     }
 

@@ -7,6 +7,7 @@
 //! At loops, and where different objects meet in a parameter, the walk makes optimistic guesses (see `merge`). If one
 //! proves wrong, it starts over on a copy of the input, with the lessons learned.
 
+mod lifetime;
 mod merge;
 mod object;
 
@@ -17,7 +18,7 @@ use gradal_ir::{
 use rustc_hash::FxHashMap;
 
 use self::merge::{Header, Lessons};
-use self::object::{Alias, Field, Object, ObjectId, Objects, Status};
+use self::object::{Alias, Field, Layout, Object, ObjectId, Objects, Status};
 use crate::Settings;
 use crate::pipeline::{Context, Wake};
 use crate::rewrite::{Replacements, StateMapper, add_preheaders, copy_virtual, is_cycle_entry};
@@ -30,6 +31,7 @@ struct Analysis<'a> {
     settings: &'a Settings,
     flow: &'a ControlFlow,
     loops: &'a Loops,
+    last_uses: &'a EntityMap<Value, usize>,
     lessons: &'a mut Lessons,
     /// Whether a guess proved wrong. The walk goes on, to learn all that it can, but its output is void.
     failed: bool,
@@ -64,12 +66,14 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
     }
     let may_guess = flow.order().iter().any(|&block| flow.predecessors(block).len() > 1);
     let input = may_guess.then(|| function.clone());
+    let last_uses = lifetime::last_uses(function, &flow);
     let mut lessons = Lessons::default();
     for _ in 0..=settings.escape_analysis_loop_cutoff {
         let analysis = Analysis {
             settings,
             flow: &flow,
             loops: &loops,
+            last_uses: &last_uses,
             lessons: &mut lessons,
             failed: false,
             objects: Vec::new(),
@@ -141,8 +145,12 @@ impl Analysis<'_> {
                     return false;
                 };
                 let name = self.function.result(inst);
-                let id =
-                    self.track(Object::new(name, name.index() as u64, header, bytes, zero_from));
+                let id = self.track(
+                    name,
+                    name.index() as u64,
+                    self.block,
+                    Layout { header, size: bytes, zero_from },
+                );
                 self.state.set(id, Status::Virtual(Default::default()));
                 if self.settings.charge_removed_allocations {
                     let charge = self
@@ -156,6 +164,7 @@ impl Analysis<'_> {
                 if let Some(alias) = self.aliases[payload] =>
             {
                 self.aliases[self.function.result(inst)] = Some(Alias { tag: Some(tag), ..alias });
+                self.note_name(payload, self.function.result(inst));
                 return true;
             }
             Instruction::TagOf { operand } => self.aliases[operand]
@@ -185,7 +194,7 @@ impl Analysis<'_> {
             _ => None,
         };
         let Some(answer) = answer else { return false };
-        self.replacements.insert(self.function.result(inst), answer);
+        self.replace(self.function.result(inst), answer);
         self.answered = true;
         true
     }
@@ -197,8 +206,8 @@ impl Analysis<'_> {
         let offset = (index as i64)
             .checked_mul(address.stride.into())?
             .checked_add(address.offset.into())?;
-        let inside =
-            offset >= 8 && offset <= i64::from(self.objects[id].size) - i64::from(ty.bytes());
+        let inside = offset >= 8
+            && offset <= i64::from(self.objects[id].layout.size) - i64::from(ty.bytes());
         // Frame states cannot describe wider fields.
         (inside && (ty.is_scalar() || ty == Type::Tagged)).then_some((id, offset as u32))
     }
@@ -266,9 +275,8 @@ impl StateMapper for Analysis<'_> {
                 self.function.at(self.block).box_value(tag, Some(payload))
             }
             Some((Alias { object, .. }, Some(Status::Virtual(fields)))) => {
-                let described = self
-                    .function
-                    .new_virtual(self.objects[object].header, self.objects[object].size);
+                let Layout { header, size, .. } = self.objects[object].layout;
+                let described = self.function.new_virtual(header, size);
                 self.described_values.insert(value, described);
                 let describe = |field: &Field| VirtualField {
                     offset: field.offset,

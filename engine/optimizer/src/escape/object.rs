@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gradal_ir::{Access, Address, AliasClass, Inst, Type, Value};
+use gradal_ir::{Access, Address, AliasClass, Block, Inst, Type, Value};
 
 use super::Analysis;
 
@@ -10,23 +10,26 @@ pub(super) type ObjectId = usize;
 /// Names an object or a guess in the same way on every walk.
 pub(super) type Key = u64;
 
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub header: u64,
+    pub size: u32,
+    pub zero_from: u32,
+}
+
 pub(super) struct Object {
     /// The value that stands for the object in fields and operands. It is defined nowhere in the output.
     pub name: Value,
     pub key: Key,
-    pub header: u64,
-    pub size: u32,
-    pub zero_from: u32,
+    pub layout: Layout,
+    /// The block that allocates or merges it.
+    pub home: Block,
+    /// The greatest rank of a block that uses one of its names so far.
+    pub last_use: usize,
     /// The allocation that stands in for it under `ChargeRemovedAllocations`.
     pub charge: Option<Inst>,
     /// Whether it is materialized in the loop that allocated it.
     pub paid: bool,
-}
-
-impl Object {
-    pub fn new(name: Value, key: Key, header: u64, size: u32, zero_from: u32) -> Self {
-        Self { name, key, header, size, zero_from, charge: None, paid: false }
-    }
 }
 
 /// Says that a value is a tracked object, or a box of one.
@@ -80,6 +83,10 @@ impl Objects {
         }
     }
 
+    pub fn retain(&mut self, keep: impl Fn(ObjectId) -> bool) {
+        Rc::make_mut(&mut self.0).retain(|entry| keep(entry.0));
+    }
+
     pub fn set(&mut self, id: ObjectId, status: Status) {
         let entries = Rc::make_mut(&mut self.0);
         match entries.binary_search_by_key(&id, |entry| entry.0) {
@@ -90,10 +97,19 @@ impl Objects {
 }
 
 impl Analysis<'_> {
-    pub(super) fn track(&mut self, object: Object) -> ObjectId {
-        self.aliases[object.name] = Some(Alias { object: self.objects.len(), tag: None });
-        self.objects.push(object);
-        self.objects.len() - 1
+    pub(super) fn track(&mut self, name: Value, key: Key, home: Block, layout: Layout) -> ObjectId {
+        let id = self.objects.len();
+        self.aliases[name] = Some(Alias { object: id, tag: None });
+        self.objects.push(Object {
+            name,
+            key,
+            layout,
+            home,
+            last_use: self.last_uses[name],
+            charge: None,
+            paid: false,
+        });
+        id
     }
 
     pub(super) fn is_virtual(&self, value: Value) -> bool {
@@ -177,7 +193,7 @@ impl Analysis<'_> {
     fn materialize(&mut self, id: ObjectId) -> Value {
         self.forget_descriptions();
         let fields = Rc::clone(self.state.fields(id).expect("the object is virtual"));
-        let Object { header, size, mut zero_from, charge, .. } = self.objects[id];
+        let Object { layout: Layout { header, size, mut zero_from }, home, .. } = self.objects[id];
         // Whole words that are about to be stored need no zeroing.
         for field in fields.iter() {
             let bytes = self.function.type_of(field.value).bytes();
@@ -188,10 +204,7 @@ impl Analysis<'_> {
         let size = self.function.i64(size.into());
         let object = self.function.at(self.block).allocate(header, size, zero_from);
         self.state.set(id, Status::Real(object));
-        if let Some(charge) = charge {
-            self.objects[id].paid |=
-                self.loops.depth(self.block) >= self.loops.depth(self.function.block_of(charge));
-        }
+        self.objects[id].paid |= self.loops.depth(self.block) >= self.loops.depth(home);
         for field in fields.iter() {
             let value = self.real(field.value);
             let is_zero = self.function.as_constant(value) == Some(0)

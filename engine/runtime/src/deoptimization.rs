@@ -61,6 +61,8 @@ struct HostFrame {
     registers: RefCell<Vec<Slot>>,
     /// If this is the outermost host frame of a guest function, that function's frame.
     guest_frame: Cell<Option<*mut FrameHeader>>,
+    /// If this is a dispatch loop, its guest frame and its first argument.
+    dispatches: Option<(*mut FrameHeader, u64)>,
 }
 
 /// Says whether the code must leave.
@@ -130,6 +132,15 @@ impl EntryHandler for Resume {
 }
 
 impl Thread {
+    /// Whether generic IR is finishing an iteration of the loop `body` in this frame.
+    pub(crate) fn is_finishing_iteration(&self, header: *mut FrameHeader, body: usize) -> bool {
+        let resumptions = self.fibers.current_stack().resumptions.borrow();
+        let mut hosts = resumptions.last().into_iter().flat_map(|innermost| &innermost.hosts);
+        hosts.any(|host| {
+            host.dispatches == Some((header, body as u64)) && host.registers.try_borrow().is_err()
+        })
+    }
+
     fn account(&self, compiled: &Compiled, why: u32, site: Site<'_>, states: &[(u32, Vec<Slot>)]) {
         let engine = &self.engine;
         let count = {
@@ -203,6 +214,8 @@ impl Thread {
                 for &(register, recipe) in &host.registers {
                     registers[register.index()] = recipe.follow(value, header as usize);
                 }
+                let receiver = function.parameters.first().filter(|_| host.callee.dispatch);
+                let dispatches = receiver.map(|receiver| (header, registers[receiver.index()][0]));
                 let (registers, guest_frame) =
                     (RefCell::new(registers), Cell::new((index == 0).then_some(header)));
                 hosts.push(HostFrame {
@@ -211,6 +224,7 @@ impl Thread {
                     point: host.point,
                     registers,
                     guest_frame,
+                    dispatches,
                 });
             }
             if let Some(items) = &state.transfer {

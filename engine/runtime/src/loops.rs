@@ -84,10 +84,12 @@ impl<L: Language> Mutator<L> {
         position: usize,
     ) -> Replacement<T::Outcome> {
         let (header, thread) = (frame.header as *mut FrameHeader, &mut self.thread);
-        assert!(
-            thread.allocator.top_activation.get() == frame.header,
-            "only the innermost frame can be replaced"
-        );
+        let body = std::ptr::from_ref(body).expose_provenance();
+        // The loop is about to go back to native code. Entering compiled code from here could nest without end.
+        if thread.is_finishing_iteration(header, body) {
+            site.countdown.store(0, Relaxed);
+            return Replacement::Resume(position);
+        }
         // SAFETY: the frame outlives its handle, and keeps its target alive.
         let core = unsafe { TargetCore::at((*header).kind) };
         let (iterations, threshold) =
@@ -102,11 +104,7 @@ impl<L: Language> Mutator<L> {
         }
         core.add_heat(iterations / ITERATIONS_PER_CALL);
         frame.set_position(position);
-        let entry = LoopEntry {
-            run: twin!(T::run),
-            body: std::ptr::from_ref(body).expose_provenance(),
-            position,
-        };
+        let entry = LoopEntry { run: twin!(T::run), body, position };
         let Some(code) = thread.loop_is_hot(core, entry, iterations) else {
             return Replacement::Resume(position);
         };

@@ -102,7 +102,7 @@ struct Evaluator<'a> {
     /// What each tag carries, as far as boxing and unboxing have shown.
     payloads: [Payload; 256],
     /// The initial contents of the objects allocated so far, in order of their values.
-    allocations: Vec<(Value, Vec<(i32, Type, Known)>)>,
+    allocations: Vec<(Value, Vec<InitialField>)>,
     loop_plans: FxHashMap<loops::LoopName, loops::Plan>,
     progress: Progress,
     /// Counts rollbacks, each of which may have removed frame states that snapshots remember.
@@ -140,3 +140,6 @@ impl Evaluator<'_> {
         self.hosts.last().map(|frame| frame.function.location_of(frame.point))
     }
 }
+
+/// A field's offset and type, and the value that its object was allocated with.
+type InitialField = (i32, Type, Known);

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use gradal_capture::Callee;
-use gradal_ir::{Access, Address, Function, PollKind, Type};
+use gradal_ir::{Access, Address, ConvertOp, Function, PollKind, Type};
 
 use crate::calls::Activation;
 use crate::frames::{SLOT_SIZE, is_live};
@@ -123,6 +123,17 @@ impl<'a> Evaluator<'a> {
         Ok(Default::default())
     }
 
+    /// Native code reads whole words.
+    fn widen_to_word(&mut self, path: &Path, mut known: Known) -> Result<Known> {
+        if self.type_of(&known) == Type::F32 {
+            known = self.convert(path, ConvertOp::Bitcast, Type::I32, known)?;
+        }
+        if self.type_of(&known).bytes() < Type::I64.bytes() {
+            known = self.convert(path, ConvertOp::ZeroExtend, Type::I64, known)?;
+        }
+        Ok(known)
+    }
+
     fn loop_root(&mut self, entry: &LoopEntry) -> Result<()> {
         let mut path = Path::new(self.graph.entry());
         let (layout, target) = (self.settings.layout, self.activation.target);
@@ -154,7 +165,8 @@ impl<'a> Evaluator<'a> {
             }
             let mut address = self.in_mutator(layout.loop_results);
             for known in results {
-                let value = self.value(&path, known)?;
+                let word = self.widen_to_word(&path, known)?;
+                let value = self.value(&path, word)?;
                 self.at(&path).store(address, value, Access::new(alias::LOOP_RESULTS));
                 address.offset += self.type_of(&known).words() as i32 * WORD;
             }

@@ -394,16 +394,19 @@ impl<L: Language> Mutator<L> {
         Ok(state.status.get())
     }
 
+    /// Whether there is a fiber to suspend.
+    #[inline]
+    pub fn is_in_fiber(&self) -> bool {
+        !self.thread.fibers.current().resumer.get().is_null()
+    }
+
     /// Goes back to whoever resumed the running fiber, and returns when that is resumed again.
     ///
     /// # Panics
     /// Outside a fiber.
     #[inline]
     pub fn suspend(&mut self) {
-        assert!(
-            !self.thread.fibers.current().resumer.get().is_null(),
-            "only a fiber can be suspended"
-        );
+        assert!(self.is_in_fiber(), "only a fiber can be suspended");
         self.thread.leave_fiber(FiberStatus::Suspended);
     }
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use gradal_framework::{Thrown, boundary};
+use gradal_framework::{Outcome, Thrown, boundary};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
@@ -38,6 +38,11 @@ thread_local! {
 pub(crate) fn throw(line: u32, message: &str) -> Thrown {
     THROWN.set(Some(Error::new(line, message)));
     Thrown
+}
+
+/// Goes on with an error that has ended a fiber, if there is one.
+pub(crate) fn rethrow() -> Outcome {
+    THROWN.take().map_or(Ok(()), |error| Err(throw(error.line, &error.message)))
 }
 
 pub(crate) fn catch(_: Thrown) -> Error {

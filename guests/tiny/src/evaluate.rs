@@ -9,6 +9,7 @@ use gradal_framework::{
     capture,
 };
 
+use crate::builtins;
 use crate::error::throw;
 use crate::globals::Globals;
 use crate::tree::{Call, Code, Constants, Node, While};
@@ -143,6 +144,17 @@ impl Node {
                 let constants = &frame.target(mutator).contents().constants;
                 constants.globals[*global].define(mutator, constants.functions[*function]);
                 Value::Nil
+            }
+            Node::Fiber { line, global } => builtins::new_fiber(
+                mutator,
+                frame.target(mutator).constants.globals[*global].function(*line)?,
+            ),
+            Node::Builtin { line, builtin, arguments } => {
+                evaluate_all(arguments, mutator, frame, to)?;
+                frame.set_position(*line as usize);
+                frame.send(mutator, to, arguments.len());
+                builtins::apply(mutator, *builtin, *line)?;
+                mutator.transfer_get(0)
             }
             Node::Call(call) => return call.evaluate(mutator, frame, to),
         };

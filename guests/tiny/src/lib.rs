@@ -17,11 +17,16 @@
 //! | `(do a..)`, `(if c a b)`, `(while c a..)` | Control. A sequence gives its last value, and a loop `nil`. |
 //! | `(define (f x..) a..)` | Defines or redefines a global function, which sees no outer locals. |
 //! | `(f a..)` | A call; missing arguments are `nil`. In tail position it takes no stack. |
+//! | `(fiber f)`, `(resume x a)`, `(yield a)` | A fiber calls `f` when first resumed. Values pass both ways. |
+//! | `(trace)` | The line that each waiting function is at, innermost first. |
+//! | `(peek level slot)`, `(poke level slot a)` | A waiting function's slots, which start with its parameters. |
+//! | `(collect)` | Collects all garbage. |
 //!
 //! A comment runs from `;` to the end of the line. Start reading at `evaluate.rs`.
 #![forbid(unsafe_code)]
 
 mod arithmetic;
+mod builtins;
 mod error;
 mod evaluate;
 mod globals;

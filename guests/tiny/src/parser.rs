@@ -3,14 +3,15 @@
 use gradal_framework::{Mutator, TargetShape};
 
 use crate::arithmetic::{Arithmetic, Operator};
+use crate::builtins::Builtin;
 use crate::reader::{Form, Kind};
 use crate::tree::{Call, Code, Constants, Function, Node, While};
 use crate::{Error, Tiny};
 
 const MAXIMUM_SLOTS: usize = 1000;
 /// The words that start a form which is not a call, beside the operators.
-const KEYWORDS: [&str; 10] =
-    ["define", "do", "first", "if", "let", "pair", "rest", "set", "set-first", "while"];
+const KEYWORDS: [&str; 11] =
+    ["define", "do", "fiber", "first", "if", "let", "pair", "rest", "set", "set-first", "while"];
 
 /// The state of one function.
 struct Parser<'s, 'm> {
@@ -46,7 +47,12 @@ fn function<'s, 'm>(
         parser.locals.push((name_in(parameter)?, slot));
     }
     let body = parser.sequence(line, body, parameters.len(), true)?;
-    let code = Code { name: name.into(), parameters: parameters.len() as u16, body };
+    let code = Code {
+        name: name.into(),
+        parameters: parameters.len() as u16,
+        slots: parser.end_slot,
+        body,
+    };
     Ok(mutator.new_target(
         TargetShape { frame_slots: parser.end_slot, size: parser.nodes },
         code,
@@ -79,7 +85,7 @@ fn operator(word: &str) -> Option<Operator> {
 }
 
 fn is_reserved(word: &str) -> bool {
-    KEYWORDS.contains(&word) || operator(word).is_some()
+    KEYWORDS.contains(&word) || operator(word).is_some() || Builtin::named(word).is_some()
 }
 
 fn name_in<'s>(form: &Form<'s>) -> Result<&'s str, Error> {
@@ -211,6 +217,10 @@ impl<'s> Parser<'s, '_> {
                     function: self.constants.functions.len() - 1,
                 }
             }
+            ("fiber", [name]) => Node::Fiber { line, global: self.global(name_in(name)?) },
+            _ if let Some(builtin) = Builtin::named(head) => {
+                Node::Builtin { line, builtin, arguments: self.arguments(arguments, to)? }
+            }
             ("let", [_, _]) => {
                 return Err(Error::new(line, "`let` belongs directly in a sequence"));
             }
@@ -219,9 +229,7 @@ impl<'s> Parser<'s, '_> {
             }
             _ => {
                 let global = self.global(name_in(&Form { line, kind: Kind::Word(head) })?);
-                let nodes =
-                    (to..).zip(arguments).map(|(slot, argument)| self.node(argument, slot, false));
-                let arguments = nodes.collect::<Result<_, _>>()?;
+                let arguments = self.arguments(arguments, to)?;
                 Node::Call(Box::new(Call {
                     line,
                     site: Default::default(),
@@ -231,6 +239,10 @@ impl<'s> Parser<'s, '_> {
                 }))
             }
         })
+    }
+
+    fn arguments(&mut self, forms: &[Form<'s>], to: usize) -> Result<Vec<Node>, Error> {
+        (to..).zip(forms).map(|(slot, form)| self.node(form, slot, false)).collect()
     }
 
     fn operands(

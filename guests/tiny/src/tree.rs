@@ -4,6 +4,7 @@ use gradal_framework::{CallSite, ConditionProfile, Gc, Layout, LoopSite, TargetO
 
 use crate::Tiny;
 use crate::arithmetic::Arithmetic;
+use crate::builtins::Builtin;
 use crate::globals::Global;
 
 pub type Function<'m> = Gc<'m, TargetOf<'m, Tiny>>;
@@ -13,6 +14,7 @@ pub struct Code {
     pub name: String,
     /// They take the first slots of the frame.
     pub parameters: u16,
+    pub slots: u16,
     pub body: Node,
 }
 
@@ -60,6 +62,15 @@ pub enum Node {
         function: usize,
     },
     Call(Box<Call>),
+    Fiber {
+        line: u32,
+        global: usize,
+    },
+    Builtin {
+        line: u32,
+        builtin: Builtin,
+        arguments: Vec<Node>,
+    },
 }
 
 #[derive(Layout)]

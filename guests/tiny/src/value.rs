@@ -4,6 +4,8 @@ use std::fmt;
 
 use gradal_framework::{Data, Field, Gc, Layout, capture, tagged};
 
+use crate::builtins::Coroutine;
+
 /// Printing stops after this many pairs, or at this depth: `set-first` can make a cycle.
 const PRINTED_PAIRS: usize = 1000;
 const PRINTED_DEPTH: usize = 50;
@@ -16,6 +18,7 @@ pub enum Value<'m> {
     Integer(i64),
     Float(f64),
     Pair(Gc<'m, Pair<'m>>),
+    Fiber(Gc<'m, Coroutine<'m>>),
 }
 
 /// `Data` lets compiled code allocate one, and so leave it out if it does not escape.
@@ -45,6 +48,7 @@ impl Value<'_> {
             (Value::Nil, Value::Nil) => true,
             (Value::Boolean(left), Value::Boolean(right)) => left == right,
             (Value::Pair(left), Value::Pair(right)) => left == right,
+            (Value::Fiber(left), Value::Fiber(right)) => left == right,
             _ => false,
         }
     }
@@ -62,6 +66,7 @@ impl Value<'_> {
             Value::Boolean(value) => return write!(output, "{value}"),
             Value::Integer(number) => return write!(output, "{number}"),
             Value::Float(number) => return write!(output, "{number:?}"),
+            Value::Fiber(_) => return output.write_str("fiber"),
             Value::Pair(pair) => pair,
         };
         output.write_str("(")?;

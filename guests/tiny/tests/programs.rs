@@ -162,7 +162,136 @@ fn errors_name_their_line() {
     check("(+ 1\n nil)", "line 1: an operand is not a number");
     check("\n(rest 1)", "line 2: the value is not a pair");
     check("(missing 1)", "line 1: `missing` is not defined");
-    check("(define (deep n) (+ 1 (deep n))) (deep 0)", "stack overflow");
+    check("(yield 1)", "line 1: only a fiber can yield");
+    check("(define (f)\n (first 1))\n(resume (fiber f))", "line 2: the value is not a pair");
+    check(
+        "(define (f) 1) (let x (fiber f)) (resume x) (resume x)",
+        "line 1: the fiber is not suspended",
+    );
+    check("(peek 0 -1)", "line 1: there is no such slot");
+}
+
+#[test]
+fn endless_recursion_is_an_error_that_leaves_the_isolate_usable() {
+    for mode in [INTERPRETED, FOREGROUND] {
+        new_isolate(options(mode)).unwrap().run(|mutator| {
+            let error =
+                run(mutator, "(define (deep n) (if (= n 0) 0 (+ 1 (deep (- n 1))))) (deep -1)")
+                    .unwrap_err();
+            assert_eq!(error.message, "stack overflow");
+            assert_eq!(run(mutator, "(deep 190000)").unwrap(), "190000");
+        });
+    }
+}
+
+#[test]
+fn a_speculation_that_keeps_failing_is_given_up() {
+    let program = "
+        (define (apply n) (target n))
+        (let total 0) (let n 0)
+        (while (< n 300000)
+          (if (= (% n 2000) 0) (define (target n) 1) nil)
+          (set total (+ total (apply n)))
+          (set n (+ n 1)))
+        total";
+    let statistics = check(program, "300000");
+    assert!(statistics.compilations < 30 && statistics.deopts < 30, "{statistics:?}");
+}
+
+#[test]
+fn the_code_of_dead_functions_is_freed() {
+    let mut isolate = new_isolate(options(FOREGROUND)).unwrap();
+    isolate.run(|mutator| {
+        for round in 0..20 {
+            let program = format!(
+                "(define (f n) (+ n {round})) (let n 0) (while (< n 10000) (f n) (set n (+ n 1)))"
+            );
+            run(mutator, &program).unwrap();
+        }
+        run(mutator, "(define (f) nil) (collect) (collect)").unwrap();
+    });
+    let statistics = isolate.statistics().read();
+    assert!(statistics.compilations >= 40, "{statistics:?}");
+    assert_eq!(statistics.freed_code_bytes, statistics.code_bytes);
+}
+
+/// There are more fibers than stacks, and each waits in compiled code with young objects in its frames.
+#[test]
+fn many_fibers_take_turns_across_collections() {
+    let program = "
+        (define (pass p) (+ (yield (first p)) (rest p)))
+        (define (count n) (while true (set n (+ n (pass (pair n 1))))))
+        (let fibers nil) (let n 0)
+        (while (< n 50) (let new (fiber count)) (resume new n) (set fibers (pair new fibers)) (set n (+ n 1)))
+        (let total 0) (let round 0)
+        (while (< round 300)
+          (let list fibers)
+          (while list (set total (+ total (resume (first list) 1))) (set list (rest list)))
+          (if (= (% round 100) 50) (collect) nil)
+          (set round (+ round 1)))
+        total";
+    assert!(check(program, "4882500").compilations > 0);
+}
+
+#[test]
+fn fibers_nest_deeper_than_there_are_stacks() {
+    let program = "
+        (define (relay depth)
+          (let inner (if (= depth 0) nil (fiber relay))) (let kept (pair depth nil)) (let n 0)
+          (while true
+            (yield (+ (first kept) (if inner (resume inner (- depth 1)) (do (if (= n 200) (collect) nil) n))))
+            (set kept (pair (first kept) nil))
+            (set n (+ n 1))))
+        (let outer (fiber relay)) (let total 0) (let n 0)
+        (while (< n 400) (set total (+ total (resume outer 40))) (set n (+ n 1)))
+        total";
+    check(program, "407800");
+}
+
+#[test]
+fn a_suspended_fiber_sees_a_redefinition() {
+    let program = "
+        (define (weight) 1)
+        (define (weigh) (while true (yield (weight))))
+        (let x (fiber weigh)) (let total 0) (let n 0)
+        (while (< n 30000)
+          (if (= n 20000) (do (define (weight) 1000) (collect)) nil)
+          (set total (+ total (resume x)))
+          (set n (+ n 1)))
+        total";
+    check(program, "10020000");
+}
+
+#[test]
+fn inlined_frames_can_be_read() {
+    let program = "(define (inner x) (if (< x 0) (pair (trace) (pair (peek 1 0) (peek 2 1))) x))
+        (define (middle p) (let seen (inner (first p))) seen)
+        (define (outer n) (let half (* n 0.5))
+          (let seen (middle (pair n half))) seen)
+        (let n 20000) (let last nil)
+        (while (< -2000 n) (set last (outer (if (= (% n 7) 0) -8 n))) (set n (- n 1)))
+        last";
+    check(program, "((1 2 4 6) (-1999 . -999.5) . -999.5)");
+}
+
+#[test]
+fn inlined_frames_can_be_written() {
+    let program = "
+        (define (inner n) (if (= (% n 3000) 0) (do (poke 1 1 (pair 100 nil)) (set-first (peek 1 2) 7) (collect)) nil))
+        (define (middle n) (let replaced (pair 1 nil)) (let changed (pair 0 nil)) (let alias changed)
+          (inner n)
+          (+ (first replaced) (first alias)))
+        (let total 0) (let n 0)
+        (while (< n 30000) (set total (+ total (middle n))) (set n (+ n 1)))
+        total";
+    check(program, "31060");
+}
+
+/// The results of one compiled loop pass through the same words as those of the next.
+#[test]
+fn a_compiled_loop_ends_cleanly_after_another_was_left() {
+    let loops = "(let n 0) (while (< n 20000) (set n (+ n (if (< n 15000) 1 1.0))))";
+    check(&format!("{}{loops} n", "\n".repeat(300)), "20000.0");
 }
 
 #[test]

@@ -128,11 +128,8 @@ impl Engine {
         let mut registry = lock(&self.registry);
         for compiled in registry.code.iter().filter(|compiled| compiled.is_valid()) {
             // SAFETY: the code has been valid throughout, so no earlier collection found any of them dead.
-            if compiled
-                .objects()
-                .iter()
-                .any(|&object| unsafe { liveness.survivor(object) }.is_none())
-            {
+            let is_dead = |&object: &usize| unsafe { liveness.survivor(object) }.is_none();
+            if compiled.objects().iter().any(is_dead) {
                 self.retire(&registry, compiled, "an object that it was specialized to has died");
             }
         }

@@ -63,8 +63,8 @@ pub struct LanguageTable {
 
 impl LanguageTable {
     pub fn of<L: Language>() -> &'static LanguageTable {
-        // SAFETY: each entry is given a thread that runs `L`, or the address of a live `L::Code`.
         const {
+            // SAFETY: each entry is given a thread that runs `L`, or the address of a live `L::Code`.
             unsafe {
                 &LanguageTable {
                     code_offset: offset_of!(TargetOf<'static, L>, code),

@@ -85,10 +85,10 @@ impl Lowering<'_> {
             self.call_shim(inst, call);
             return Ok(());
         }
-        let (signature, target, arguments) = self.prepare_register_call(call, false)?;
         let safepoint = call.state.map(|state| self.safepoint(inst, state, false));
+        let (signature, target, arguments) = self.prepare_register_call(call, false)?;
         let made = self.cursor.ins().call_indirect(signature, target, &arguments);
-        self.mark_safepoint(made, safepoint);
+        self.after_call(made, safepoint);
         let registers = Registers::from_slice(self.cursor.func.dfg.inst_results(made));
         self.define_results(inst, &registers);
         Ok(())
@@ -119,7 +119,7 @@ impl Lowering<'_> {
             }
             let safepoint = call.state.map(|state| self.safepoint(inst, state, self.is_cold()));
             let made = self.call_stub(stub, callee);
-            self.mark_safepoint(made, safepoint);
+            self.after_call(made, safepoint);
         } else {
             let params = vec![AbiParam::new(types::I64)];
             let signature = self.import(Signature {
@@ -185,8 +185,8 @@ impl Lowering<'_> {
         normal: EdgeId,
         exception: EdgeId,
     ) -> Result<(), CompileError> {
-        let (signature, target, arguments) = self.prepare_register_call(call, true)?;
         let safepoint = call.state.map(|state| self.safepoint(inst, state, false));
+        let (signature, target, arguments) = self.prepare_register_call(call, true)?;
         let (returned, caught) = (self.edge_block(normal), self.edge_block(exception));
         let results = &self.function[call.callee].results;
         let registers: Registers =
@@ -205,7 +205,7 @@ impl Lowering<'_> {
             [on_throw],
         ));
         let made = self.cursor.ins().try_call_indirect(target, &arguments, table);
-        self.mark_safepoint(made, safepoint);
+        self.after_call(made, safepoint);
 
         // One snapshot serves both edges, since neither uses the results of the other.
         self.define_results(inst, &registers);
@@ -214,12 +214,5 @@ impl Lowering<'_> {
         self.leave(normal, returned, snapshot);
         self.leave(exception, caught, snapshot);
         Ok(())
-    }
-
-    /// Ties a call to its safepoint's record, for when the return address is known.
-    pub(super) fn mark_safepoint(&mut self, call: clif::Inst, safepoint: Option<usize>) {
-        if let Some(index) = safepoint {
-            self.cursor.func.set_srcloc(call, clif::SourceLoc::new(index as u32));
-        }
     }
 }

@@ -179,9 +179,11 @@ impl Lowering<'_> {
             }
         }
         let decide = |(&value, agreed): (&Value, Consensus)| {
-            let stored = agreed.stored_when_warm;
-            let keep = !stored
-                || agreed.loaded_when_warm && plan.liveness.wants_register_after(value, self.point);
+            let wanted = plan.liveness.wants_register_after(value, self.point);
+            // Loading on one edge only to store again later is worse than storing on the others now.
+            let belongs_in_slot = !wanted || plan.usage.waits_for_call(value);
+            let stored = agreed.stored_when_warm || !agreed.loaded_when_warm && belongs_in_slot;
+            let keep = !stored || agreed.loaded_when_warm && wanted;
             let registers = agreed.registers.unwrap_or_default();
             (
                 Place { registers, stored },

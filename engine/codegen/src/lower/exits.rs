@@ -228,7 +228,7 @@ impl Lowering<'_> {
     fn stop_at_poll(&mut self, inst: Inst, state: State) {
         let safepoint = self.safepoint(inst, state, true);
         let call = self.call_stub(Stub::SafepointHandler, Some(self.layout.poll as u64));
-        self.mark_safepoint(call, Some(safepoint));
+        self.after_call(call, Some(safepoint));
         let must_leave = self.load_word(types::I8, SCRATCH_WORD);
         let (leave, stay) = (self.new_block(true), self.new_block(true));
         self.divert(must_leave, leave, stay);

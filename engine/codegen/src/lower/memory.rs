@@ -64,7 +64,13 @@ impl Lowering<'_> {
         let types = part_types(self.function.type_of(result));
         let mut load = |index: usize| {
             let ty = self.part_type(result, index);
-            self.cursor.ins().load(ty, FLAGS, base, offset + 8 * index as i32)
+            // The processor extends a narrow load anyway, and `resize` can use that if it is spelled out.
+            let extended = match ty {
+                types::I8 => self.cursor.ins().uload8(types::I64, FLAGS, base, offset),
+                types::I16 => self.cursor.ins().uload16(types::I64, FLAGS, base, offset),
+                _ => return self.cursor.ins().load(ty, FLAGS, base, offset + 8 * index as i32),
+            };
+            self.cursor.ins().ireduce(ty, extended)
         };
         match types {
             [_] => Parts::one(load(0)),

@@ -1,5 +1,6 @@
 //! Puts the values of frame states, and the collector's roots, into slots, and records where they are.
 
+use cranelift_codegen::ir as clif;
 use gradal_ir::{Definition, EntityMap, Inst, Position, State, Type, Value, VirtualId};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -27,8 +28,8 @@ pub(super) struct Sites {
 }
 
 impl Lowering<'_> {
-    /// Prepares for a call during which the collector may run, and gives the index of its record. Afterwards only the
-    /// frame is trusted, except for untraced values if the call preserves registers.
+    /// Prepares for a call during which the collector may run, and gives the index of its record. Untraced values
+    /// may stay in registers if the call preserves them. [`Self::after_call`] must follow the call.
     pub(super) fn safepoint(
         &mut self,
         inst: Inst,
@@ -41,17 +42,15 @@ impl Lowering<'_> {
         roots.extend(self.active.iter().filter(|&&value| self.outlives_instruction(value)));
         let (mut references, mut tagged) =
             (SmallVec::<[u16; 16]>::new(), SmallVec::<[u16; 16]>::new());
+        roots.retain(|&value| self.function.type_of(value).is_traced() || !preserves_registers);
         for &value in &roots {
             match self.function.type_of(value) {
                 Type::Ref => references.push(self.spill(value) as u16),
                 Type::Tagged => tagged.push(self.spill(value) as u16),
-                _ if preserves_registers => continue,
                 _ => drop(self.spill(value)),
             }
-            self.places[value] = Place::only_stored();
         }
         self.sites.stored = roots;
-        self.exits.begin_epoch();
 
         let tables = &mut self.sites.tables;
         let [references, tagged] = [references, tagged].map(|mut words| {
@@ -61,6 +60,16 @@ impl Lowering<'_> {
         });
         tables.safepoints.push(SafepointRecord { return_offset: 0, site, references, tagged });
         tables.safepoints.len() - 1
+    }
+
+    /// If the call is a safepoint, ties it to its record, for when the return address is known, and from here on trusts
+    /// only the slots of the values that the safepoint stored.
+    pub(super) fn after_call(&mut self, call: clif::Inst, safepoint: Option<usize>) {
+        if let Some(index) = safepoint {
+            self.cursor.func.set_srcloc(call, clif::SourceLoc::new(index as u32));
+            self.sites.stored.iter().for_each(|&value| self.places[value] = Place::only_stored());
+            self.exits.begin_epoch();
+        }
     }
 
     /// Runs `emit` for a side path: what it stores, loads and computes does not count on the main path.

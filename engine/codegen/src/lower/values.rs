@@ -4,7 +4,7 @@
 //! safepoint its registers are forgotten, and the next use loads it again.
 
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, Opcode, types};
 use cranelift_codegen::packed_option::PackedOption;
 use gradal_ir::{Definition, Type, Value};
 use smallvec::SmallVec;
@@ -238,7 +238,22 @@ impl Lowering<'_> {
             std::cmp::Ordering::Equal => integer,
             std::cmp::Ordering::Greater => self.cursor.ins().ireduce(to, integer),
             std::cmp::Ordering::Less if signed => self.cursor.ins().sextend(to, integer),
-            std::cmp::Ordering::Less => self.cursor.ins().uextend(to, integer),
+            std::cmp::Ordering::Less => match self.extended_load(integer) {
+                Some(extended) => self.resize(extended, to, false),
+                None => self.cursor.ins().uextend(to, integer),
+            },
         }
+    }
+
+    /// The zero-extending load whose low bits are all of `narrow`.
+    fn extended_load(&self, narrow: clif::Value) -> Option<clif::Value> {
+        let dfg = &self.cursor.func.dfg;
+        let producer = |register| dfg.value_def(register).inst().map(|inst| dfg.insts[inst]);
+        let clif::InstructionData::Unary { opcode: Opcode::Ireduce, arg } = producer(narrow)?
+        else {
+            return None;
+        };
+        let load = (producer(arg)?.opcode(), self.type_of(narrow));
+        matches!(load, (Opcode::Uload8, types::I8) | (Opcode::Uload16, types::I16)).then_some(arg)
     }
 }

@@ -3,7 +3,7 @@
 use gradal_capture::Callee;
 use gradal_capture::interpreter::{self, Slot};
 use gradal_ir::{
-    Access, Address, AliasClass, BinaryOp, CompareOp, Instruction, Type, tag_is_reference,
+    Access, Address, AliasClass, BinaryOp, CompareOp, Instruction, Ordering, Type, tag_is_reference,
 };
 
 use crate::known::{Boxed, Known, Payload, Place, Scalar};
@@ -31,6 +31,12 @@ pub const WORD: i32 = 8;
 const MAXIMUM_TAIL_LENGTH: u64 = 1 << 32;
 /// Nothing is mapped below this address.
 const NULL_PAGE: u64 = 4096;
+
+/// A store to the transfer buffer, the prepared call or a replaced frame. A collection resets these or leaves them
+/// stale, so the optimizer must not drop the store on finding the same value there before a poll.
+pub(crate) fn untraced_store(alias: AliasClass) -> Access {
+    Access::new(alias).ordered(Ordering::Volatile)
+}
 
 impl Evaluator<'_> {
     pub(crate) fn in_mutator(&self, offset: i32) -> Address {

@@ -8,7 +8,7 @@ use gradal_ir::{Access, Address, ConvertOp, Function, PollKind, Type};
 use crate::calls::Activation;
 use crate::frames::{SLOT_SIZE, is_live};
 use crate::known::{Known, Payload};
-use crate::memory::{WORD, alias};
+use crate::memory::{WORD, alias, untraced_store};
 use crate::path::{Path, Values};
 use crate::{Bailout, Descriptor, Evaluator, Host, Result, Settings, Unit, status};
 
@@ -161,7 +161,7 @@ impl<'a> Evaluator<'a> {
                 path.slots.iter().enumerate().map(|(index, &known)| (slot(index), known));
             for (address, known) in frame_contents.chain([(position, path.position)]) {
                 let value = self.value(&path, known)?;
-                self.at(&path).store(address, value, access);
+                self.at(&path).store(address, value, untraced_store(alias::FRAME));
             }
             let mut address = self.in_mutator(layout.loop_results);
             for known in results {

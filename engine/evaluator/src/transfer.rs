@@ -4,7 +4,7 @@ use gradal_capture::Callee;
 use gradal_ir::{Access, Address, BinaryOp, CompareOp, Instruction, Type, Value};
 
 use crate::known::Known;
-use crate::memory::alias;
+use crate::memory::{alias, untraced_store};
 use crate::path::{Path, Pending, Transfer};
 use crate::{Evaluator, Result};
 
@@ -36,7 +36,7 @@ impl Evaluator<'_> {
 
     fn store_item(&mut self, path: &mut Path, index: Known, item: Known) -> Result<()> {
         let (address, value) = (self.item_address(path, index)?, self.value(path, item)?);
-        self.at(path).store(address, value, Access::new(alias::TRANSFER_ITEMS));
+        self.at(path).store(address, value, untraced_store(alias::TRANSFER_ITEMS));
         path.restart = None;
         Ok(())
     }
@@ -44,7 +44,7 @@ impl Evaluator<'_> {
     fn store_length(&mut self, path: &mut Path, length: Known) -> Result<()> {
         let (address, value) =
             (self.in_mutator(self.settings.layout.transfer_length), self.value(path, length)?);
-        self.at(path).store(address, value, Access::new(alias::TRANSFER_LENGTH));
+        self.at(path).store(address, value, untraced_store(alias::TRANSFER_LENGTH));
         (path.transfer, path.restart) = (Transfer::Memory(Some(length)), None);
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Evaluator<'_> {
                 self.in_mutator(self.settings.layout.pending_target),
                 self.target_word(path, pending)?,
             );
-            self.at(path).store(address, word, Access::new(alias::PENDING));
+            self.at(path).store(address, word, untraced_store(alias::PENDING));
             path.restart = None;
         }
         self.flush_transfer(path)

@@ -9,13 +9,14 @@ const INTERPRETED: &str = "Compilation=false";
 const DEFAULT: &str = "";
 /// Profiles and thresholds as usual, but with nothing left to timing.
 const FOREGROUND: &str = "BackgroundCompilation=false";
-const MODES: [&str; 7] = [
+const MODES: [&str; 8] = [
     INTERPRETED,
     DEFAULT,
     FOREGROUND,
     "CompileImmediately=true",
     "DeoptALot=true",
     "CollectConstantly=true",
+    "CollectConstantly=true CompileImmediately=true",
     "CollectConstantly=true CompileThreshold=5 LoopThreshold=5 BackgroundCompilation=false",
 ];
 
@@ -119,6 +120,21 @@ fn pairs_survive_collections() {
           (set n (+ n 1)))
         total";
     check(program, "28700");
+}
+
+/// Compiled code stores the pair where it loaded it from, and a collection has moved it in between.
+#[test]
+fn an_object_that_moves_during_a_loop_is_passed_on() {
+    let program = "
+        (define (keep p) (let n 0) (while (< n 30000) (set-first p (pair n nil)) (set n (+ n 1))) p)
+        (let total 0) (let round 0)
+        (while (< round 8)
+          (set total (+ total (rest (keep (pair nil round)))))
+          (set round (+ round 1)))
+        total";
+    for mode in [FOREGROUND, "CompileImmediately=true"] {
+        check_in(mode, program, "28");
+    }
 }
 
 #[test]

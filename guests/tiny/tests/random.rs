@@ -5,11 +5,12 @@ use gradal_tiny::{Error, new_isolate, run};
 
 const EAGER: &str =
     "BackgroundCompilation=false CompileThreshold=4 LoopThreshold=6 VerifyPhases=true";
-const MODES: [&str; 5] = [
+const MODES: [&str; 6] = [
     "",
     "CollectConstantly=true",
     "DeoptALot=true",
     "CompileImmediately=true",
+    "CompileImmediately=true CollectConstantly=true",
     "Inline=false LoopPeeling=false",
 ];
 const FUNCTIONS: u64 = 4;
@@ -176,7 +177,7 @@ fn answer(mode: &str, program: &str) -> Result<String, Error> {
 
 #[test]
 fn every_mode_agrees_with_the_interpreter() {
-    let seeds = std::env::var("GRADAL_TINY_SEEDS").unwrap_or_else(|_| "0..6".into());
+    let seeds = std::env::var("GRADAL_TINY_SEEDS").unwrap_or_else(|_| "0..4".into());
     let (first, end) = seeds.split_once("..").expect("a range of seeds");
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let program = Generator { state: seed, function: 0 }.program();

@@ -115,6 +115,8 @@ pub struct Slot {
 
 #[capture]
 impl Slot {
+    pub const FIRST: Slot = Slot { offset: 0 };
+
     #[inline(always)]
     pub fn new(index: u16) -> Slot {
         Slot { offset: index as u32 * SLOT_SIZE }

@@ -74,6 +74,11 @@ impl Flags {
         read_final_bits(&self.bits) & cases != 0
     }
 
+    #[inline(always)]
+    pub fn has_seen_all(&self, cases: u16) -> bool {
+        read_final_bits(&self.bits) & cases == cases
+    }
+
     /// Says that a case has come up. If it is new, compiled code ends here.
     #[inline(always)]
     pub fn enter(&self, case: u16) {

@@ -176,6 +176,12 @@ impl<L: Language> Mutator<L> {
         }
     }
 
+    /// Keeps a function from being compiled for its own sake, as suits one that only calls native code.
+    pub fn compile_only_inlined<'m>(&'m self, target: gradal_heap::Gc<'m, crate::TargetOf<'m, L>>) {
+        lock(&target.core.tiers).function.is_given_up = true;
+        target.core.threshold.store(u32::MAX, Relaxed);
+    }
+
     /// Says that the program can now tell when collections happen: by finalizers, weak references or the heap's size.
     /// From then on an allocation that the compiler removes still brings the next collection closer.
     pub fn observe_allocation(&self) {

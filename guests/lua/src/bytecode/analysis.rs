@@ -36,7 +36,7 @@ impl Prototype {
     }
 
     /// For each instruction, how many locals are in scope.
-    pub(super) fn scope_sizes(&self) -> impl Iterator<Item = u8> {
+    pub fn scope_sizes(&self) -> impl Iterator<Item = u8> {
         let mut changes = vec![0u8; self.instructions.len() + 1];
         for local in &self.locals {
             changes[local.start as usize] = changes[local.start as usize].wrapping_add(1);

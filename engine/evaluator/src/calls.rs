@@ -5,7 +5,6 @@ use std::rc::Rc;
 use gradal_ir::{
     Access, Address, BinaryOp, CallKind, Callee, CompareOp, ConvertOp, Likelihood, Type, Value,
 };
-use smallvec::smallvec;
 
 use crate::host::TargetInfo;
 use crate::known::Known;
@@ -204,9 +203,9 @@ impl Evaluator<'_> {
         );
         let returned = Known::constant(ty, status::RETURN);
         (path.block, path.restart) = (normal, Some(self.snapshot_returned(waiting, &[returned])));
-        Ok(smallvec![
-            (path, smallvec![returned]),
-            (thrown, smallvec![Known::constant(ty, status::THROW)])
+        Ok(vec![
+            (Box::new(path), vec![returned]),
+            (Box::new(thrown), vec![Known::constant(ty, status::THROW)]),
         ])
     }
 }

@@ -1,8 +1,8 @@
 //! Turning what is known into SSA values, and evaluating the operations that touch no memory.
 
 use gradal_ir::{
-    Address, BinaryOp, Builder, CompareOp, ConvertOp, Instruction, SourcePosition, Type, Value,
-    tag_is_reference,
+    Address, BinaryOp, Builder, CompareOp, ConvertOp, Instruction, OverflowOp, SourcePosition,
+    Type, UnaryOp, Value, tag_is_reference,
 };
 
 use crate::known::{Boxed, Known, Payload, Place, Scalar};
@@ -12,17 +12,21 @@ use crate::{Evaluator, Result};
 impl Evaluator<'_> {
     /// A builder for the end of `path`, whose instructions get the current source position.
     pub(crate) fn at(&mut self, path: &Path) -> Builder<'_> {
-        let guest = path.position.as_constant().unwrap_or(0);
-        let current = self.location().map(|location| (location, self.activation.target, guest));
-        if current != self.position {
-            self.position = current;
-            if let Some((location, target, guest)) = current {
-                let guest_line = self.host.guest_line(target, guest);
-                let source =
-                    SourcePosition { file: location.file.into(), line: location.line, guest_line };
-                let position = self.graph.intern_position(source);
-                self.graph.set_current_position(position);
+        if let Some(frame) = self.hosts.last() {
+            let (location, guest) =
+                (frame.function.location_of(frame.point), path.position.as_constant().unwrap_or(0));
+            if (self.activation.target, guest) != (self.guest_line.0, self.guest_line.1) {
+                self.guest_line = (
+                    self.activation.target,
+                    guest,
+                    self.host.guest_line(self.activation.target, guest),
+                );
             }
+            let (line, guest_line) = (location.line, self.guest_line.2);
+            let source = || SourcePosition { file: location.file.into(), line, guest_line };
+            let place = self.positions.entry((location.file.as_ptr().addr(), line, guest_line));
+            let position = *place.or_insert_with(|| self.graph.intern_position(source()));
+            self.graph.set_current_position(position);
         }
         self.graph.at(path.block)
     }
@@ -96,6 +100,25 @@ impl Evaluator<'_> {
             Some((index, stride)) => Address::indexed(base, index, stride, place.offset),
             None => Address::new(base, place.offset),
         }
+    }
+
+    pub(crate) fn unary(&mut self, path: &Path, op: UnaryOp, operand: Known) -> Result<Known> {
+        let operand = self.value(path, operand)?;
+        Ok(self.emit(path, Instruction::Unary { op, operand }))
+    }
+
+    pub(crate) fn overflows(
+        &mut self,
+        path: &Path,
+        op: OverflowOp,
+        left: Known,
+        right: Known,
+    ) -> Result<Known> {
+        if let (Some(left_word), Some(right_word)) = (left.as_constant(), right.as_constant()) {
+            return Ok(Known::boolean(op.evaluate(self.type_of(&left), left_word, right_word)));
+        }
+        let (left, right) = (self.value(path, left)?, self.value(path, right)?);
+        Ok(self.emit(path, Instruction::Overflows { op, left, right }))
     }
 
     pub(crate) fn binary(

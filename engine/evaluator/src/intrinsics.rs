@@ -2,12 +2,11 @@
 
 use gradal_capture::Callee;
 use gradal_ir::{AliasClass, Instruction, PollKind, Type};
-use smallvec::smallvec;
 
 use crate::known::{Known, Place};
 use crate::memory::WORD;
 use crate::path::{Path, Transfer, Values};
-use crate::walk::Outcomes;
+use crate::walk::Called;
 use crate::{Evaluator, Result};
 
 impl Evaluator<'_> {
@@ -17,22 +16,23 @@ impl Evaluator<'_> {
         name: &str,
         constants: &[u64],
         arguments: &[Known],
-        mut path: Path,
-    ) -> Result<Outcomes> {
-        let results = match name {
-            "invoke" => return self.invoke(path, callee.results[0].ty),
+        path: &mut Path,
+    ) -> Result<Called> {
+        self.results.clear();
+        match name {
+            "invoke" => return self.invoke(*path.take(), callee.results[0].ty).map(Called::Forked),
             "deoptimize" => {
-                self.deoptimize(&mut path);
-                return Ok(Outcomes::new());
+                self.deoptimize(path);
+                return Ok(Called::Forked(Vec::new()));
             }
-            "poll" => self.poll(&mut path, callee),
-            _ if callee.results.is_empty() => {
-                self.act(&mut path, callee, name, arguments)?;
-                Values::new()
+            "poll" => self.results = self.poll(path, callee),
+            _ if callee.results.is_empty() => self.act(path, callee, name, arguments)?,
+            _ => {
+                let result = self.answer(path, callee, name, constants, arguments)?;
+                self.results.push(result);
             }
-            _ => smallvec![self.answer(&mut path, callee, name, constants, arguments)?],
-        };
-        Ok(smallvec![(path, results)])
+        }
+        Ok(Called::Returned)
     }
 
     /// The intrinsics with one result.

@@ -96,6 +96,9 @@ struct Evaluator<'a> {
     /// The interpreter's own call stack, and the registers of all its frames.
     hosts: Vec<walk::HostFrame>,
     registers: Vec<Known>,
+    /// The results of the call that has just returned, and room for the arguments of the next.
+    results: Vec<Known>,
+    arguments: Vec<Known>,
     /// The guest function being evaluated, and the targets of those that it is inlined into.
     activation: Activation,
     callers: Vec<usize>,
@@ -107,10 +110,12 @@ struct Evaluator<'a> {
     progress: Progress,
     /// Counts rollbacks, each of which may have removed frame states that snapshots remember.
     generation: u32,
-    /// Counts host blocks, and is not rolled back, so that evaluation ends.
+    /// Counts forks and iterations, and is not rolled back, so that evaluation ends.
     steps: usize,
-    /// The position of the instructions being emitted, to spare looking it up for each.
-    position: Option<(Location, usize, u64)>,
+    /// Source positions by the address of the file's name, its line and the guest's line, which hash quickly.
+    positions: FxHashMap<(usize, u32, u32), gradal_ir::Position>,
+    /// The latest target and guest position that were asked about, and their line.
+    guest_line: (usize, u64, u32),
 }
 
 /// Counters that a rollback restores.

@@ -1,7 +1,6 @@
 //! Joining paths, with a block parameter for each value in which they differ.
 
 use std::cmp::Reverse;
-use std::rc::Rc;
 
 use gradal_ir::{Block, Type, Value};
 use smallvec::SmallVec;
@@ -56,24 +55,21 @@ impl Evaluator<'_> {
         if arrived == 0 {
             return Ok(first);
         }
-        let is_crowded = arrived >= MAXIMUM_SEPARATE_PATHS && {
-            let others =
-                queue.iter().filter(|edge| edge.key == first.key && !belong_together(&first, edge));
-            others.count() >= MAXIMUM_SEPARATE_PATHS
-                && !first.starts_instruction
-                && !self.is_dispatching()
-        };
+        // In a dispatch loop, paths that differ in the next position must stay apart however many they are.
+        let others =
+            queue.iter().filter(|edge| edge.key == first.key && !belong_together(&first, edge));
+        let is_crowded = arrived >= MAXIMUM_SEPARATE_PATHS
+            && self.frame().function.dispatch_header.is_none()
+            && others.count() >= MAXIMUM_SEPARATE_PATHS;
         let joins = |edge: &mut Edge| {
             edge.key == first.key && (is_crowded || belong_together(&first, edge))
         };
         let mut group: Vec<Edge> = queue.extract_if(.., joins).collect();
+        if group.is_empty() {
+            return Ok(first);
+        }
         group.insert(0, first);
         self.merge(group)
-    }
-
-    /// In a dispatch loop, paths that differ in the next position must stay apart however many they are.
-    fn is_dispatching(&self) -> bool {
-        self.frame().function.dispatch_header.is_some()
     }
 
     pub(crate) fn merge(&mut self, mut edges: Vec<Edge>) -> Result<Edge> {
@@ -84,6 +80,14 @@ impl Evaluator<'_> {
             for edge in &mut edges {
                 self.flush_call(&mut edge.path)?;
             }
+        }
+        if edges[1..].iter().all(|edge| edge.is_like(&edges[0])) {
+            let block = self.graph.new_block();
+            edges.iter().for_each(|edge| _ = self.graph.at(edge.path.block).jump(block, &[]));
+            let mut merged = edges.swap_remove(0);
+            merged.path.block = block;
+            merged.path.restart.take_if(|own| !edges.iter().all(|edge| edge.path.restarts_at(own)));
+            return Ok(merged);
         }
         let mut merged = edges[0].clone();
         let mut joins = vec![Join::Nothing; merged.components().count()];
@@ -97,10 +101,7 @@ impl Evaluator<'_> {
                         template.origin().is_some() && template.origin() == other.origin();
                 }
             }
-            let restarts = (&merged.path.restart, &edge.path.restart);
-            if !matches!(restarts, (Some(left), Some(right)) if Rc::ptr_eq(left, right)) {
-                merged.path.restart = None;
-            }
+            merged.path.restart.take_if(|own| !edge.path.restarts_at(own));
         }
         // Where tests of one value's tag meet again, that value serves for all.
         for ((known, join), shared) in merged.components_mut().zip(&mut joins).zip(share_origin) {

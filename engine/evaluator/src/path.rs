@@ -4,12 +4,11 @@ use std::rc::Rc;
 
 use gradal_capture::generic::{BlockId, Point};
 use gradal_ir::Block;
-use smallvec::SmallVec;
 
 use crate::known::Known;
 use crate::snapshot::Snapshot;
 
-pub type Values = SmallVec<[Known; 4]>;
+pub type Values = Vec<Known>;
 
 /// Everything that differs between two paths, but for the registers of the innermost host frame. The frames further
 /// out cannot change while it runs.
@@ -72,17 +71,17 @@ pub struct Edge {
     pub starts_instruction: bool,
     /// The live registers in ascending order, or the results.
     pub values: Values,
-    pub path: Path,
+    pub path: Box<Path>,
 }
 
 impl Edge {
-    pub fn new(key: Key, values: Values, path: Path) -> Edge {
+    pub fn new(key: Key, values: Values, path: Box<Path>) -> Edge {
         Edge { key, turn: key, loop_end: None, starts_instruction: false, values, path }
     }
 
     /// Every value that a merge must reconcile, in a fixed order.
     pub fn components(&self) -> impl Iterator<Item = &Known> {
-        let Path { slots, position, transfer, pending, .. } = &self.path;
+        let Path { slots, position, transfer, pending, .. } = &*self.path;
         let transfer = match transfer {
             Transfer::Virtual(items) => items,
             Transfer::Memory(length) => length.as_slice(),
@@ -91,8 +90,17 @@ impl Edge {
         self.values.iter().chain(slots.iter()).chain([position]).chain(transfer).chain(pending)
     }
 
+    /// Whether the two, which have the same kind of call in flight, agree in every component.
+    pub fn is_like(&self, other: &Edge) -> bool {
+        let (left, right) = (&self.path, &other.path);
+        let rest = self.values.len() + left.slots.len();
+        self.values == other.values
+            && (Rc::ptr_eq(&left.slots, &right.slots) || left.slots == right.slots)
+            && self.components().skip(rest).eq(other.components().skip(rest))
+    }
+
     pub fn components_mut(&mut self) -> impl Iterator<Item = &mut Known> {
-        let Path { slots, position, transfer, pending, .. } = &mut self.path;
+        let Path { slots, position, transfer, pending, .. } = &mut *self.path;
         let transfer = match transfer {
             Transfer::Virtual(items) => items,
             Transfer::Memory(length) => length.as_mut_slice(),
@@ -118,6 +126,17 @@ impl Path {
             pending: None,
             restart: None,
         }
+    }
+
+    /// Moves the path to where it can wait. What is left must not be used.
+    pub fn take(&mut self) -> Box<Path> {
+        let (transfer, restart) =
+            (std::mem::replace(&mut self.transfer, Transfer::Memory(None)), self.restart.take());
+        Box::new(Path { transfer, restart, slots: self.slots.clone(), ..*self })
+    }
+
+    pub fn restarts_at(&self, snapshot: &Rc<Snapshot>) -> bool {
+        self.restart.as_ref().is_some_and(|own| Rc::ptr_eq(own, snapshot))
     }
 
     /// Whether both paths have the same kind of call in flight, so that it can stay virtual when they merge.

@@ -9,7 +9,8 @@ use crate::calls::Activation;
 use crate::frames::{SLOT_SIZE, is_live};
 use crate::known::{Known, Payload};
 use crate::memory::{WORD, alias, untraced_store};
-use crate::path::{Path, Values};
+use crate::path::Path;
+use crate::walk::Outcomes;
 use crate::{Bailout, Descriptor, Evaluator, Host, Result, Settings, Unit, status};
 
 /// Where the interpreter is in a loop that has become hot.
@@ -56,6 +57,8 @@ impl<'a> Evaluator<'a> {
             objects: [target].into_iter().collect(),
             hosts: Vec::new(),
             registers: Vec::new(),
+            results: Vec::new(),
+            arguments: Vec::new(),
             callers: Vec::new(),
             payloads,
             allocations: Vec::new(),
@@ -63,7 +66,8 @@ impl<'a> Evaluator<'a> {
             progress: Default::default(),
             generation: 0,
             steps: 0,
-            position: None,
+            positions: Default::default(),
+            guest_line: (0, 0, 0),
         }
     }
 
@@ -85,36 +89,34 @@ impl<'a> Evaluator<'a> {
         let word = self.value(&path, self.activation.entry)?;
         let state = self.new_state(None, Descriptor::Entry, &[word]);
         self.at(&path).poll(PollKind::Entry, state);
-        let mut outcomes =
-            self.execute(path, &self.host.target(self.activation.target))?.into_vec();
+        let mut outcomes = self.execute(path, &self.host.target(self.activation.target))?;
         while let Some((mut path, results)) = outcomes.pop() {
             match results[0].as_constant() {
-                Some(status::TAIL_CALL) => outcomes.extend(self.tail_call(path)?),
+                Some(status::TAIL_CALL) => outcomes.extend(self.tail_call(*path)?),
                 Some(status) => {
                     self.flush_transfer(&mut path)?;
                     let status = self.graph.i64(status as i64);
                     self.at(&path).return_values(&[status]);
                 }
-                None => outcomes.extend(self.split_by_status(path, results[0])?),
+                None => outcomes.extend(self.split_by_status(*path, results[0])?),
             }
         }
         Ok(())
     }
 
     /// Gives a path for each way in which the function may have ended.
-    fn split_by_status(&mut self, path: Path, status: Known) -> Result<Vec<(Path, Values)>> {
+    fn split_by_status(&mut self, path: Path, status: Known) -> Result<Outcomes> {
         let cases = [status::RETURN, status::THROW, status::TAIL_CALL]
             .map(|word| (word, self.graph.new_block()));
         let status = self.value(&path, status)?;
         self.at(&path).switch(status, &cases[..2], cases[2].1);
-        let outcome = |(word, block)| {
-            (Path { block, ..path.clone() }, Values::from_slice(&[Known::word(word)]))
-        };
+        let outcome =
+            |(word, block)| (Box::new(Path { block, ..path.clone() }), vec![Known::word(word)]);
         Ok(cases.into_iter().map(outcome).collect())
     }
 
     /// The root's frame is gone, so a callee either takes its place here or is jumped to.
-    fn tail_call(&mut self, mut path: Path) -> Result<crate::walk::Outcomes> {
+    fn tail_call(&mut self, mut path: Path) -> Result<Outcomes> {
         if let Some((pending, target, info)) = self.choose_to_inline(&path) {
             return self.inline(path, pending, target, &info, None);
         }

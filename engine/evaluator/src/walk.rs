@@ -10,8 +10,8 @@ use gradal_capture::generic::{
     BlockId, Function, Operation, Point, Register, Terminator, switch_target,
 };
 use gradal_capture::{Callee, Kind};
-use gradal_ir::{Instruction, Likelihood, Type};
-use smallvec::{SmallVec, smallvec};
+use gradal_ir::{CompareOp, Likelihood};
+use smallvec::SmallVec;
 
 use crate::known::Known;
 use crate::path::{Edge, Key, Path, Values};
@@ -19,11 +19,30 @@ use crate::{Evaluator, Result};
 
 /// The nesting of host calls, which a tree interpreter spends a few of on each level of its tree.
 const MAXIMUM_HOST_DEPTH: usize = 600;
-/// How many host blocks may be evaluated for each IR instruction that a compilation may have.
-const STEPS_PER_INSTRUCTION: usize = 100;
+/// How many forks and iterations may be evaluated for each IR instruction that a compilation may have.
+const STEPS_PER_INSTRUCTION: usize = 20;
+/// A `match` with more cases stays a switch.
+const LONGEST_CHAIN_OF_TESTS: usize = 3;
 
 /// The paths that come out of a call, each with its results.
-pub type Outcomes = SmallVec<[(Path, Values); 1]>;
+pub type Outcomes = Vec<(Box<Path>, Values)>;
+
+/// How a call ends. Most have one path, which is worth not moving about.
+pub enum Called {
+    /// The caller's path goes on, and the evaluator's `results` are the call's.
+    Returned,
+    /// These paths, of which there may be none, replace the caller's.
+    Forked(Outcomes),
+}
+
+/// Why a path has stopped being evaluated.
+#[derive(PartialEq, Eq)]
+enum Stop {
+    /// It is the only one of its function, and has set the evaluator's `results`.
+    Returned,
+    /// It has ended or forked, or it waits in the region.
+    Handed,
+}
 
 pub struct HostFrame {
     pub callee: &'static Callee,
@@ -75,13 +94,22 @@ impl Region {
 }
 
 impl Evaluator<'_> {
-    /// Inlines a captured function.
+    /// Inlines a captured function, and gives each path that returns from it.
     pub(crate) fn evaluate(
         &mut self,
         callee: &'static Callee,
         arguments: &[Known],
-        path: Path,
+        mut path: Path,
     ) -> Result<Outcomes> {
+        Ok(match self.call(callee, arguments, &mut path)? {
+            Called::Returned => vec![(Box::new(path), self.results.clone())],
+            Called::Forked(outcomes) => outcomes,
+        })
+    }
+
+    /// Makes room for a call of a captured function, whose parameters the caller then sets.
+    #[inline]
+    fn push_host(&mut self, callee: &'static Callee) -> Result<(&'static Function, usize)> {
         let function = match callee.function() {
             Ok(function) => function,
             Err(error) => return self.bailout(error.to_string()),
@@ -93,19 +121,31 @@ impl Evaluator<'_> {
         if self.registers.len() < base + function.registers.len() {
             self.registers.resize(base + function.registers.len(), Known::EMPTY);
         }
-        let point = BlockId::ENTRY.start();
-        self.hosts.push(HostFrame { callee, function, base, point });
-        self.write_all(&function.parameters, arguments);
+        self.hosts.push(HostFrame { callee, function, base, point: BlockId::ENTRY.start() });
+        Ok((function, base))
+    }
+
+    /// Evaluates the function that was just pushed, and pops it.
+    fn run_host(&mut self, path: &mut Path) -> Result<Called> {
         let mut region = Region::default();
-        self.run(Key { instruction: None, point }, path, &mut region)?;
+        let start = Key { instruction: None, point: BlockId::ENTRY.start() };
+        if self.run(start, path, &mut region)? == Stop::Returned {
+            self.hosts.pop();
+            return Ok(Called::Returned);
+        }
         self.drain(&mut region)?;
         let mut outcomes = Outcomes::new();
         while !region.leaving.is_empty() {
             let edge = self.merge_next(&mut region.leaving)?;
+            if outcomes.is_empty() && region.leaving.is_empty() {
+                (*path, self.results) = (*edge.path, edge.values);
+                self.hosts.pop();
+                return Ok(Called::Returned);
+            }
             outcomes.push((edge.path, edge.values));
         }
         self.hosts.pop();
-        Ok(outcomes)
+        Ok(Called::Forked(outcomes))
     }
 
     /// Serves the region's queue until it is empty.
@@ -128,7 +168,10 @@ impl Evaluator<'_> {
             self.frame_mut().point = key.point;
             self.start_instruction(&mut path);
         }
-        self.run(key, path, region)
+        if self.run(key, &mut path, region)? == Stop::Returned {
+            region.add(Edge::new(Key::RETURN, self.results.clone(), path));
+        }
+        Ok(())
     }
 
     pub(crate) fn frame(&self) -> &HostFrame {
@@ -151,55 +194,120 @@ impl Evaluator<'_> {
         }
     }
 
-    fn suspend(&self, key: Key, path: Path) -> Edge {
+    fn suspend(&self, key: Key, path: Box<Path>) -> Edge {
         Edge::new(key, self.read_all(self.frame().function.live_before(key.point)), path)
     }
 
     /// Evaluates one path until it ends or has to wait.
-    fn run(&mut self, mut key: Key, mut path: Path, region: &mut Region) -> Result<()> {
+    fn run(&mut self, mut key: Key, path: &mut Path, region: &mut Region) -> Result<Stop> {
         let &HostFrame { function, base, .. } = self.frame();
+        let depth = self.hosts.len() - 1;
         loop {
-            self.check_limits()?;
-            let block = function.block(key.point.block);
+            let block = &function.blocks[key.point.block.0 as usize];
             while let Some(instruction) = block.instructions.get(key.point.index as usize) {
-                self.frame_mut().point = key.point;
-                key.point = key.point.next();
+                self.hosts[depth].point = key.point;
+                key.point.index += 1;
                 let Operation::Call { callee, arguments, results } = &instruction.operation else {
-                    let result = instruction.operation.results()[0];
-                    let known = self.operate(
-                        &path,
-                        &instruction.operation,
-                        base,
-                        function.type_of(result),
-                    )?;
-                    self.registers[base + result.index()] = known;
+                    self.operate(path, &instruction.operation, function, base)?;
                     continue;
                 };
-                let arguments: SmallVec<[Known; 8]> = arguments
-                    .iter()
-                    .map(|register| self.registers[base + register.index()])
-                    .collect();
-                let next = if let Kind::Intrinsic { name: "begin_instruction", .. } = callee.kind {
-                    self.dispatch(&mut key, arguments[1], path, region)?
-                } else {
-                    let outcomes = self.call(callee, &arguments, path)?;
-                    self.receive(key, outcomes, results, region)
+                let called = match callee.kind {
+                    Kind::Captured(_) => {
+                        let (inner, inner_base) = self.push_host(callee)?;
+                        for (parameter, argument) in inner.parameters.iter().zip(arguments) {
+                            self.registers[inner_base + parameter.0 as usize] =
+                                self.registers[base + argument.0 as usize];
+                        }
+                        self.run_host(path)?
+                    }
+                    Kind::Intrinsic { name: "begin_instruction", .. } => {
+                        if !self.dispatch(
+                            &mut key,
+                            self.registers[base + arguments[1].index()],
+                            path,
+                            region,
+                        )? {
+                            return Ok(Stop::Handed);
+                        }
+                        continue;
+                    }
+                    _ => {
+                        let mut values = std::mem::take(&mut self.arguments);
+                        values.clear();
+                        values.extend(
+                            arguments
+                                .iter()
+                                .map(|register| self.registers[base + register.0 as usize]),
+                        );
+                        let called = self.call(callee, &values, path)?;
+                        self.arguments = values;
+                        called
+                    }
                 };
-                let Some(next) = next else { return Ok(()) };
-                path = next;
+                let Called::Forked(outcomes) = called else {
+                    for (register, &result) in results.iter().zip(&self.results) {
+                        self.registers[base + register.0 as usize] = result;
+                    }
+                    continue;
+                };
+                for (path, values) in outcomes {
+                    self.write_all(results, &values);
+                    region.add(self.suspend(key, path));
+                }
+                return Ok(Stop::Handed);
             }
-            self.frame_mut().point = key.point;
-            let Some((target, next)) = self.terminate(key, &block.terminator, path, region)? else {
-                return Ok(());
+            self.hosts[depth].point = key.point;
+            let read = |register: Register| self.registers[base + register.0 as usize];
+            let target = match block.terminator {
+                Terminator::Jump(target) => Some(target),
+                Terminator::Branch { condition, then, otherwise } => read(condition)
+                    .as_constant()
+                    .map(|word| if word != 0 { then } else { otherwise }),
+                Terminator::Switch { value, ref cases, default } => {
+                    read(value).as_constant().map(|word| switch_target(cases, default, word))
+                }
+                Terminator::Return(ref results) => return Ok(self.leave(results, path, region)),
+                Terminator::Trap(_) => None,
             };
-            let arrival = Key { point: target.start(), ..key };
-            let is_plain = function.loop_at(target).is_none() && region.is_next(arrival);
-            if !is_plain && function.dispatch_header != Some(target) {
-                region.add(self.edge_to(key, target, next));
-                return Ok(());
+            let Some(target) = target else {
+                self.fork(key, &block.terminator, path, region)?;
+                return Ok(Stop::Handed);
+            };
+            let arrival = Key { point: Point { block: target, index: 0 }, ..key };
+            let is_plain = (function.loops.is_empty() || function.loop_at(target).is_none())
+                && region.is_next(arrival);
+            if !is_plain {
+                self.check_limits()?;
+                if function.dispatch_header != Some(target)
+                    && !self.goes_straight_round(key, arrival, region)
+                {
+                    region.add(self.edge_to(key, target, path.take()));
+                    return Ok(Stop::Handed);
+                }
             }
-            (key, path) = (arrival, next);
+            key = arrival;
         }
+    }
+
+    /// Whether this starts an iteration of an exploded loop that no other path is in.
+    fn goes_straight_round(&self, from: Key, header: Key, region: &Region) -> bool {
+        let found = self.frame().function.loop_at(header.point.block).filter(|found| found.explode);
+        found.is_some_and(|_| region.contains(header) && region.is_next(header.max(from)))
+    }
+
+    fn leave(&mut self, results: &[Register], path: &mut Path, region: &mut Region) -> Stop {
+        if self.hosts.len() == self.activation.first_host + 1 && !self.activation.keeps_frame {
+            (path.slots, path.position) = (Rc::default(), Known::word(0));
+        }
+        if region.bounds.is_some() || !region.waiting.is_empty() || !region.leaving.is_empty() {
+            region.add(Edge::new(Key::RETURN, self.read_all(results), path.take()));
+            return Stop::Handed;
+        }
+        let base = self.frame().base;
+        self.results.clear();
+        self.results
+            .extend(results.iter().map(|register| self.registers[base + register.0 as usize]));
+        Stop::Returned
     }
 
     fn check_limits(&mut self) -> Result<()> {
@@ -215,34 +323,14 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    /// Takes the results of a call. Gives back the path if there is just one.
-    fn receive(
-        &mut self,
-        key: Key,
-        mut outcomes: Outcomes,
-        results: &[Register],
-        region: &mut Region,
-    ) -> Option<Path> {
-        if outcomes.len() == 1 {
-            let (path, values) = outcomes.pop()?;
-            self.write_all(results, &values);
-            return Some(path);
-        }
-        for (path, values) in outcomes {
-            self.write_all(results, &values);
-            region.add(self.suspend(key, path));
-        }
-        None
-    }
-
-    /// Moves on to the guest instruction at `position`. Gives back the path unless it has to wait there.
+    /// Moves on to the guest instruction at `position`. Says whether the path goes on, or has to wait there.
     fn dispatch(
         &mut self,
         key: &mut Key,
         position: Known,
-        mut path: Path,
+        path: &mut Path,
         region: &mut Region,
-    ) -> Result<Option<Path>> {
+    ) -> Result<bool> {
         if self.frame().function.dispatch_header.is_none() {
             return self
                 .bailout("`begin_instruction` belongs directly in a `#[dispatch]` function");
@@ -253,7 +341,7 @@ impl Evaluator<'_> {
         let is_backward = key.instruction >= Some(position);
         key.instruction = Some(position);
         path.position = Known::word(position);
-        self.forget_dead_slots(&mut path, position);
+        self.forget_dead_slots(path, position);
         let loop_end = self.host.loop_end(self.activation.target, position);
         let loop_end = loop_end.map(|last| Key { instruction: Some(last), point: Key::LAST_POINT });
         if loop_end.is_none() && is_backward {
@@ -262,16 +350,21 @@ impl Evaluator<'_> {
         }
         if loop_end.is_none() && region.is_next(*key) {
             self.frame_mut().point = key.point;
-            self.start_instruction(&mut path);
-            return Ok(Some(path));
+            self.start_instruction(path);
+            return Ok(true);
         }
         let turn = loop_end.filter(|_| is_backward).unwrap_or(*key);
-        region.add(Edge { turn, loop_end, starts_instruction: true, ..self.suspend(*key, path) });
-        Ok(None)
+        region.add(Edge {
+            turn,
+            loop_end,
+            starts_instruction: true,
+            ..self.suspend(*key, path.take())
+        });
+        Ok(false)
     }
 
     /// The edge from the block at `from` to the start of `target`.
-    fn edge_to(&self, from: Key, target: BlockId, path: Path) -> Edge {
+    fn edge_to(&self, from: Key, target: BlockId, path: Box<Path>) -> Edge {
         let function = self.frame().function;
         let mut edge = self.suspend(Key { point: target.start(), ..from }, path);
         if let Some(found) =
@@ -286,161 +379,144 @@ impl Evaluator<'_> {
         edge
     }
 
-    /// Gives the block to go on with if the path neither forks nor ends.
-    fn terminate(
+    /// Evaluates a terminator that constants do not decide.
+    fn fork(
         &mut self,
         key: Key,
         terminator: &Terminator,
-        mut path: Path,
-        region: &mut Region,
-    ) -> Result<Option<(BlockId, Path)>> {
-        let operands = self.read_all(terminator.operands());
-        match *terminator {
-            Terminator::Jump(target) => return Ok(Some((target, path))),
-            Terminator::Branch { then, otherwise, .. } => match operands[0].as_constant() {
-                Some(word) => return Ok(Some((if word != 0 { then } else { otherwise }, path))),
-                None => {
-                    let condition = self.value(&path, operands[0])?;
-                    let blocks = [self.graph.new_block(), self.graph.new_block()];
-                    self.at(&path).branch(
-                        condition,
-                        (blocks[0], &[]),
-                        (blocks[1], &[]),
-                        Likelihood::Even,
-                    );
-                    for (block, target, word) in [(blocks[0], then, 1), (blocks[1], otherwise, 0)] {
-                        let mut edge = self.edge_to(key, target, Path { block, ..path.clone() });
-                        self.learn(&mut edge, condition, word);
-                        region.add(edge);
-                    }
-                }
-            },
-            Terminator::Switch { ref cases, default, .. } => match operands[0].as_constant() {
-                Some(word) => return Ok(Some((switch_target(cases, default, word), path))),
-                None => self.fork_on_cases(key, operands[0], cases, default, path, region)?,
-            },
-            Terminator::Return(_) => {
-                if self.hosts.len() == self.activation.first_host + 1
-                    && !self.activation.keeps_frame
-                {
-                    (path.slots, path.position) = (Rc::default(), Known::word(0));
-                }
-                region.add(Edge::new(Key::RETURN, operands, path));
-            }
-            // The interpreter runs into the same trap, and panics as the native function does.
-            Terminator::Trap(_) => self.deoptimize(&mut path),
-        }
-        Ok(None)
-    }
-
-    fn fork_on_cases(
-        &mut self,
-        key: Key,
-        selector: Known,
-        cases: &[(u64, BlockId)],
-        default: BlockId,
-        path: Path,
+        path: &mut Path,
         region: &mut Region,
     ) -> Result<()> {
-        let value = self.value(&path, selector)?;
-        let mut blocks = SmallVec::<[_; 8]>::new();
-        for &(word, target) in cases {
-            let block = self.graph.new_block();
-            blocks.push((word, block));
-            let mut edge = self.edge_to(key, target, Path { block, ..path.clone() });
+        self.check_limits()?;
+        let base = self.frame().base;
+        let (selector, cases, default) = match *terminator {
+            Terminator::Branch { condition, then, otherwise } => {
+                (condition, &[(1, then)][..], otherwise)
+            }
+            Terminator::Switch { value, ref cases, default } => (value, &cases[..], default),
+            // The interpreter runs into the same trap, and panics as the native function does.
+            _ => {
+                self.deoptimize(path);
+                return Ok(());
+            }
+        };
+        let value = self.value(path, self.registers[base + selector.index()])?;
+        let is_branch = matches!(terminator, Terminator::Branch { .. });
+        let blocks: SmallVec<[_; 4]> =
+            cases.iter().map(|&(word, _)| (word, self.graph.new_block())).collect();
+        let mut rest = path.block;
+        if cases.len() > LONGEST_CHAIN_OF_TESTS {
+            rest = self.graph.new_block();
+            self.at(path).switch(value, &blocks, rest);
+        } else {
+            for &(word, then) in &blocks {
+                let otherwise = self.graph.new_block();
+                let mut builder = self.at(path);
+                builder.block = rest;
+                let expected = (!is_branch)
+                    .then(|| builder.function.constant(builder.function.type_of(value), word));
+                let matches = expected
+                    .map_or(value, |expected| builder.compare(CompareOp::Equal, value, expected));
+                builder.branch(matches, (then, &[]), (otherwise, &[]), Likelihood::Even);
+                rest = otherwise;
+            }
+        }
+        for (&(word, target), &(_, block)) in cases.iter().zip(&blocks) {
+            let mut edge = self.edge_to(key, target, Box::new(Path { block, ..path.clone() }));
             self.learn(&mut edge, value, word);
             region.add(edge);
         }
-        let mut block = path.block;
-        if cases.len() > 3 {
-            block = self.graph.new_block();
-            self.at(&path).switch(value, &blocks, block);
-        } else {
-            for (word, then) in blocks {
-                let (expected, otherwise) =
-                    (self.graph.constant(self.type_of(&selector), word), self.graph.new_block());
-                let mut builder = self.at(&path);
-                builder.block = block;
-                let matches = builder.compare(gradal_ir::CompareOp::Equal, value, expected);
-                builder.branch(matches, (then, &[]), (otherwise, &[]), Likelihood::Even);
-                block = otherwise;
-            }
+        path.block = rest;
+        let mut edge = self.edge_to(key, default, path.take());
+        if is_branch {
+            self.learn(&mut edge, value, 0);
         }
-        region.add(self.edge_to(key, default, Path { block, ..path }));
+        region.add(edge);
         Ok(())
     }
 
     /// Evaluates anything but a call.
-    #[inline]
+    #[inline(always)]
     fn operate(
         &mut self,
         path: &Path,
         operation: &Operation,
+        function: &Function,
         base: usize,
-        ty: Type,
-    ) -> Result<Known> {
-        let read = |register: Register| self.registers[base + register.index()];
-        Ok(match *operation {
-            Operation::Constant { word, .. } => Known::constant(ty, word),
-            Operation::Copy { source, .. } => read(source),
-            Operation::Unary { op, operand, .. } => match read(operand).as_constant() {
-                Some(word) => Known::constant(ty, op.evaluate(ty, word)),
-                None => {
-                    let operand = self.value(path, read(operand))?;
-                    self.emit(path, Instruction::Unary { op, operand })
-                }
-            },
-            Operation::Binary { op, left, right, .. } => {
-                self.binary(path, op, read(left), read(right))?
+    ) -> Result<()> {
+        let read = |register: Register| self.registers[base + register.0 as usize];
+        let type_of = |register: Register| function.registers[register.0 as usize];
+        let (result, known) = match *operation {
+            Operation::Constant { result, word } => {
+                (result, Known::constant(type_of(result), word))
             }
-            Operation::Compare { op, left, right, .. } => {
-                self.compare(path, op, read(left), read(right))?
+            Operation::Copy { result, source } => (result, read(source)),
+            Operation::Unary { result, op, operand } => {
+                (result, self.unary(path, op, read(operand))?)
             }
-            Operation::Convert { op, operand, .. } => self.convert(path, op, ty, read(operand))?,
-            Operation::Overflows { op, left, right, .. } => {
-                let (left, right) = (read(left), read(right));
-                let (left, right) = (self.value(path, left)?, self.value(path, right)?);
-                self.emit(path, Instruction::Overflows { op, left, right })
+            Operation::Binary { result, op, left, right } => {
+                (result, self.binary(path, op, read(left), read(right))?)
             }
-            Operation::Box { tag, payload, .. } => self.make_box(path, tag, payload.map(read))?,
-            Operation::TagOf { value, .. } => self.tag_of(path, read(value))?,
-            Operation::Unbox { value, .. } => self.unbox(path, ty, read(value))?,
-            Operation::Project { base, offset, alias, .. } => {
-                self.project(path, read(base), offset.into(), alias)?
+            Operation::Compare { result, op, left, right } => {
+                (result, self.compare(path, op, read(left), read(right))?)
             }
-            Operation::Element { base, index, stride, alias, .. } => {
-                self.element(path, read(base), read(index), stride, alias)?
+            Operation::Convert { result, op, operand } => {
+                (result, self.convert(path, op, type_of(result), read(operand))?)
             }
-            Operation::Load { address, .. } => self.load_immutable(path, ty, read(address))?,
+            Operation::Overflows { result, op, left, right } => {
+                (result, self.overflows(path, op, read(left), read(right))?)
+            }
+            Operation::Box { result, tag, payload } => {
+                (result, self.make_box(path, tag, payload.map(read))?)
+            }
+            Operation::TagOf { result, value } => (result, self.tag_of(path, read(value))?),
+            Operation::Unbox { result, value } => {
+                (result, self.unbox(path, type_of(result), read(value))?)
+            }
+            Operation::Project { result, base, offset, alias } => {
+                (result, self.project(path, read(base), offset.into(), alias)?)
+            }
+            Operation::Element { result, base, index, stride, alias } => {
+                (result, self.element(path, read(base), read(index), stride, alias)?)
+            }
+            Operation::Load { result, address } => {
+                (result, self.load_immutable(path, type_of(result), read(address))?)
+            }
             Operation::Call { .. } => unreachable!("a call may fork the path"),
-        })
+        };
+        self.registers[base + result.0 as usize] = known;
+        Ok(())
     }
 
-    pub(crate) fn call(
+    fn call(
         &mut self,
         callee: &'static Callee,
         arguments: &[Known],
-        mut path: Path,
-    ) -> Result<Outcomes> {
-        let values = match &callee.kind {
-            Kind::Captured(_) => return self.evaluate(callee, arguments, path),
+        path: &mut Path,
+    ) -> Result<Called> {
+        match &callee.kind {
+            Kind::Captured(_) => {
+                let (function, _) = self.push_host(callee)?;
+                self.write_all(&function.parameters, arguments);
+                return self.run_host(path);
+            }
             Kind::Intrinsic { name, constants } => {
                 return self.intrinsic(callee, name, constants, arguments, path);
             }
             Kind::Dynamic(resolve) => {
-                match (arguments[0].as_constant(), arguments[1].as_constant()) {
-                    (Some(object), Some(table)) => {
-                        // SAFETY: these are the words of a trait object that the interpreter is about to call.
-                        let method = unsafe { resolve([object, table]) };
-                        let arguments: Values =
-                            arguments[..1].iter().chain(&arguments[2..]).copied().collect();
-                        return self.call(method, &arguments, path);
-                    }
-                    _ => self.call_natively(callee, arguments, &mut path)?,
+                if let (Some(object), Some(table)) =
+                    (arguments[0].as_constant(), arguments[1].as_constant())
+                {
+                    // SAFETY: these are the words of a trait object that the interpreter is about to call.
+                    let method = unsafe { resolve([object, table]) };
+                    let arguments: Values =
+                        arguments[..1].iter().chain(&arguments[2..]).copied().collect();
+                    return self.call(method, &arguments, path);
                 }
             }
-            _ => self.call_natively(callee, arguments, &mut path)?,
-        };
-        Ok(smallvec![(path, values)])
+            _ => {}
+        }
+        self.results = self.call_natively(callee, arguments, path)?;
+        Ok(Called::Returned)
     }
 }

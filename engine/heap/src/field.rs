@@ -165,6 +165,23 @@ impl<T: Storable> Field<T> {
     }
 }
 
+#[capture(where T: Data)]
+impl<T: Reference> Field<Option<T>>
+where
+    Option<T>: Storable,
+{
+    /// Reads a reference that is known to be there, which spares compiled code the test.
+    ///
+    /// # Safety
+    /// The field is not `None`.
+    #[inline(always)]
+    #[intrinsic("load")]
+    pub unsafe fn get_present(&self) -> T {
+        // SAFETY: the caller vouches for it.
+        unsafe { self.0.get().unwrap_unchecked() }
+    }
+}
+
 // SAFETY: visits the content in place.
 unsafe impl<T: Storable> Trace for Field<T> {
     const TRACED: bool = true;

@@ -59,17 +59,16 @@ impl CallSite {
         let core = Mutator::<L>::core_of(target);
         if in_compiled_code() {
             let others = read_final(&self.others);
-            let mut total = others;
-            #[explode]
-            for index in 0..POLYMORPHISM {
-                total = total.saturating_add(read_final(&self.counts[index]));
-            }
+            let total = self.total();
             if is_constant(core) {
                 return Callee { target, count: total };
             }
             #[explode]
             for index in 0..POLYMORPHISM {
                 let count = read_final(&self.counts[index]);
+                if count == 0 {
+                    break;
+                }
                 // Where other targets come too, a test must pay for itself.
                 if (others == 0 || count > total / 4)
                     && let Some(seen) = self.targets[index].get(mutator.heap())
@@ -90,6 +89,15 @@ impl CallSite {
             self.record(mutator.heap(), core);
         }
         Callee::unprofiled(target)
+    }
+
+    /// Compiled code asks only at compile time.
+    #[boundary(pure)]
+    fn total(&self) -> u32 {
+        self.counts
+            .iter()
+            .chain([&self.others])
+            .fold(0, |total, count| total.saturating_add(count.load(Relaxed)))
     }
 
     #[boundary]

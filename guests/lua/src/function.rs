@@ -116,7 +116,7 @@ impl<'m> Function<'m> {
         unsafe {
             let place = &*function.items().as_ptr().add(index);
             let is_fixed = is_constant(function) && vm.realm().cells_are_untouched.holds();
-            (if is_fixed { place.get_constant() } else { place.get() }).unwrap_unchecked()
+            if is_fixed { place.get_constant().unwrap_unchecked() } else { place.get_present() }
         }
     }
 }

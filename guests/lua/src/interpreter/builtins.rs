@@ -210,9 +210,11 @@ fn set_metatable<'m>(
 
 #[capture]
 #[inline(always)]
-fn plain_list(object: Value<'_>) -> Option<TableRef<'_>> {
+fn plain_list<'m>(step: &Step, object: Value<'m>) -> Option<TableRef<'m>> {
     match object {
-        Value::Table(table) if table.lacks_metamethod(flag::MAY_LEN | flag::MAY_NEWINDEX) => {
+        Value::Table(table)
+            if step.finds_no_metamethod(table, flag::MAY_LEN | flag::MAY_NEWINDEX) =>
+        {
             Some(table)
         }
         _ => None,
@@ -222,7 +224,7 @@ fn plain_list(object: Value<'_>) -> Option<TableRef<'_>> {
 #[capture]
 #[inline(always)]
 fn append<'m>(vm: &'m Vm, step: &Step, list: Value<'m>, value: Value<'m>) -> bool {
-    let Some(table) = plain_list(list) else { return false };
+    let Some(table) = plain_list(step, list) else { return false };
     let key = items::border(step, table).wrapping_add(1);
     if !items::write_item(vm, step, table, key, value) {
         gradal_framework::rarely();
@@ -235,7 +237,7 @@ fn append<'m>(vm: &'m Vm, step: &Step, list: Value<'m>, value: Value<'m>) -> boo
 #[capture]
 #[inline(always)]
 fn pop<'m>(vm: &'m Vm, step: &Step, list: Value<'m>) -> Option<Value<'m>> {
-    let table = plain_list(list)?;
+    let table = plain_list(step, list)?;
     let key = items::border(step, table);
     let item = loops::filled_item(step, table, key)?;
     if !items::write_item(vm, step, table, key, Value::Nil) {

@@ -63,6 +63,9 @@ impl FieldSite {
         }
         #[explode]
         for index in 1..POLYMORPHISM {
+            if self.cases[index].shape.is_empty() {
+                break;
+            }
             if self.cases[index].shape.holds(shape) {
                 return Some(&self.cases[index]);
             }

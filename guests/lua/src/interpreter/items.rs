@@ -153,7 +153,8 @@ pub fn set<'m>(vm: &'m Vm, registers: Registers<'_>, step: &Step, key: Value<'m>
         if step.seen.allows(case::VALUES | case::INTEGERS | case::FLOATS)
             && let Value::Integer(key) = key
         {
-            if table.lacks_metamethod(flag::MAY_NEWINDEX) && write_item(vm, step, table, key, value)
+            if step.finds_no_metamethod(table, flag::MAY_NEWINDEX)
+                && write_item(vm, step, table, key, value)
             {
                 return true;
             }
@@ -189,7 +190,7 @@ pub fn length(vm: &mut Vm, registers: Registers<'_>, step: &Step) -> Outcome {
     let operand = registers.get(vm, step.b);
     if step.seen.allows(case::TABLES)
         && let Value::Table(table) = operand
-        && table.lacks_metamethod(flag::MAY_LEN)
+        && step.finds_no_metamethod(table, flag::MAY_LEN)
     {
         registers.set(step.a, Value::Integer(border(step, table)));
     } else if step.seen.allows(case::STRINGS)

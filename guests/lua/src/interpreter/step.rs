@@ -11,6 +11,7 @@ use super::fields::FieldSite;
 use crate::function::{Function, Upvalue};
 use crate::number::Operator;
 use crate::string::Str;
+use crate::table::TableRef;
 use crate::{Lua, Value, Vm};
 
 /// The slot of the running closure. Register 0 comes next, and after the registers the slots that [`super::Code`] names.
@@ -132,6 +133,8 @@ pub mod case {
     pub const VALUES: u16 = kind::VALUES as u16;
     pub const INTEGER_FLOAT: u16 = 1 << 3;
     pub const FLOAT_INTEGER: u16 = 1 << 4;
+    /// A table has had a metatable. No step that tests for this mixes integers and floats, except a call.
+    pub const METATABLE: u16 = FLOAT_INTEGER;
     pub const STRINGS: u16 = 1 << 5;
     pub const TABLES: u16 = 1 << 6;
     /// Operands of different types, or a key outside the array.
@@ -210,6 +213,14 @@ impl Step {
     #[inline(always)]
     pub fn target(&self) -> usize {
         self.position().wrapping_add(self.number as usize)
+    }
+
+    /// Whether `table` surely has none of these metamethods. Where no table has had a metatable, that is all it tests.
+    #[inline(always)]
+    pub fn finds_no_metamethod(&self, table: TableRef<'_>, flags: u16) -> bool {
+        let Some(metatable) = table.metatable() else { return true };
+        self.seen.enter(case::METATABLE);
+        !metatable.has_flag(flags)
     }
 
     /// Where a conditional jump goes.

@@ -53,7 +53,7 @@ impl<'m> Table<'m> {
     #[inline(always)]
     unsafe fn storage(&self) -> AnyGc<'m> {
         // SAFETY: every other kind has storage.
-        unsafe { self.array.get().unwrap_unchecked() }
+        unsafe { self.array.get_present() }
     }
 
     /// Reads the item at the zero-based `index`.

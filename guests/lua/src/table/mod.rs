@@ -170,7 +170,7 @@ impl<'m> Table<'m> {
     #[inline(always)]
     pub(crate) unsafe fn overflow_field(&self, index: usize) -> &'m Field<Value<'m>> {
         // SAFETY: so there is a list.
-        unsafe { &*self.overflow.get().unwrap_unchecked().items().as_ptr().add(index) }
+        unsafe { &*self.overflow.get_present().items().as_ptr().add(index) }
     }
 
     /// Makes room for the overflow field `index`, which follows the last one in use.

@@ -64,11 +64,18 @@ impl Operator {
             Operator::Modulo => integer_modulo(left, right)?,
             Operator::FloorDivide => integer_floor_divide(left, right)?,
             Operator::Power | Operator::Divide => return self.on_floats(left as f64, right as f64),
+            _ => return self.on_bits(left, right),
+        }))
+    }
+
+    #[inline(always)]
+    fn on_bits<'m>(self, left: i64, right: i64) -> Option<Value<'m>> {
+        Some(Value::Integer(match self {
             Operator::BitAnd => left & right,
             Operator::BitOr => left | right,
             Operator::BitXor => left ^ right,
             Operator::ShiftLeft => shift_left(left, right),
-            Operator::ShiftRight => shift_left(left, right.wrapping_neg()),
+            _ => shift_left(left, right.wrapping_neg()),
         }))
     }
 
@@ -84,8 +91,17 @@ impl Operator {
             Operator::FloorDivide => (left / right).floor(),
             Operator::Power if right == 2.0 => left * left,
             Operator::Power => power(left, right),
-            _ => return None,
+            _ => return self.on_bits(to_exact_integer(left)?, to_exact_integer(right)?),
         }))
+    }
+
+    /// For an integer and a float, in either order.
+    #[inline(always)]
+    pub fn on_mixed<'m>(self, left: Value<'m>, right: Value<'m>) -> Option<Value<'m>> {
+        if self.is_bitwise() {
+            return self.on_bits(as_integer(left)?, as_integer(right)?);
+        }
+        self.on_floats(as_float(left)?, as_float(right)?)
     }
 
     /// Gives `None` if an operand is no number or does not suit the operator.
@@ -93,8 +109,7 @@ impl Operator {
     pub fn on_numbers<'m>(self, left: Value<'m>, right: Value<'m>) -> Option<Value<'m>> {
         match (left, right) {
             (Value::Integer(left), Value::Integer(right)) => self.on_integers(left, right),
-            _ if self.is_bitwise() => self.on_integers(as_integer(left)?, as_integer(right)?),
-            _ => self.on_floats(as_float(left)?, as_float(right)?),
+            _ => self.on_mixed(left, right),
         }
     }
 }

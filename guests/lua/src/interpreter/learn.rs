@@ -3,42 +3,43 @@
 //! Afterwards either a fast case takes them, or the step is marked generic, and compiled code calls the full operation
 //! for whatever is left. So each deoptimization here makes progress.
 
-use gradal_framework::{Gc, boundary, tag_of};
+use gradal_framework::{AnyGc, CallStack, Gc, boundary, tag_of};
 
 use super::fields::{Answer, FieldCase, FieldSite, access};
 use super::step::{Handler, Op, Step, case};
 use super::{items, operators, slow};
-use crate::function::Constants;
 use crate::meta::{self, Event};
 use crate::string::Str;
 use crate::table::{Inheritance, Keys, Shape, ShapeRef, Table, TableRef, flag};
-use crate::{Value, Vm};
+use crate::{Lua, Value, Vm};
 
 struct Learner<'m, 's> {
     vm: &'m Vm,
     step: &'s Step,
-    /// Those of the function that the step belongs to.
-    constants: &'m Constants<'m>,
+    stack: CallStack<'m, Lua>,
 }
 
 impl<'m, 's> Learner<'m, 's> {
     fn new(vm: &'m mut Vm, step: &'s Step) -> Self {
         let stack = vm.call_stack();
-        let frame = stack.frames().next().expect("a step runs in a frame");
-        Learner { vm: stack.mutator(), step, constants: &frame.target().contents().constants }
+        Learner { vm: stack.mutator(), step, stack }
+    }
+
+    /// Keeps `object` alive for as long as the function that the step belongs to.
+    fn retain(&self, object: AnyGc<'m>) {
+        let frame = self.stack.frames().next().expect("a step runs in a frame");
+        frame.target().constants.retain(self.vm, object);
     }
 }
 
 /// The operands are in the transfer buffer, and stay there.
 pub fn from_operands(vm: &mut Vm, step: &Step) {
-    // Such a step only ever learns from its first few misses, so that the rest stay cheap.
-    if step.seen.has_seen(case::GENERIC) && step.op != Op::Method && !vm.transfer_get(0).is_number()
-    {
-        return;
-    }
     let learner = Learner::new(vm, step);
     let cases = learner.fast_cases().or_else(|| learner.metamethod().then_some(case::METAMETHOD));
-    step.seen.add(cases.unwrap_or(case::GENERIC));
+    let cases = cases.unwrap_or(case::GENERIC);
+    if !step.seen.has_seen_all(cases) {
+        step.seen.add(cases);
+    }
 }
 
 fn numeric_case<'m>(left: Value<'m>, right: Value<'m>) -> Option<u16> {
@@ -119,10 +120,7 @@ impl<'m> Learner<'m, '_> {
                 numeric_case(left, right)
             }
             (op, ..) if (Op::Add as u8..=Op::FloatBinary as u8).contains(&(op as u8)) => {
-                let is_fast = |&found: &u16| found == case::INTEGERS || !step.operator.is_bitwise();
-                numeric_case(left, right)
-                    .filter(is_fast)
-                    .filter(|_| step.operator.on_numbers(left, right).is_some())
+                numeric_case(left, right).filter(|_| step.operator.on_numbers(left, right).is_some())
             }
             _ => None,
         }
@@ -143,7 +141,7 @@ impl<'m> Learner<'m, '_> {
         site.case_of(shape).or_else(|| {
             let free = site.cases.iter().find(|case| case.shape.is_empty())?;
             free.access.set(access::LOOKUP);
-            self.constants.retain(self.vm, shape.erase());
+            self.retain(shape.erase());
             free.shape.set(self.vm.heap(), shape).then_some(free)
         })
     }
@@ -212,7 +210,7 @@ impl<'m> Learner<'m, '_> {
             (Keys::Named, Some(index)) => Learner::locate(case, shape, index),
             (Keys::Named, None) => {
                 Shape::with_key(shape, vm, key, true).map_or(access::LOOKUP, |successor| {
-                    self.constants.retain(vm, successor.erase());
+                    self.retain(successor.erase());
                     case.successor.set(vm.heap(), successor);
                     Learner::locate(case, shape, shape.len()) | access::ADDS
                 })
@@ -243,19 +241,19 @@ impl<'m> Learner<'m, '_> {
                 return None;
             }
             let handler = heap.allocate_fixed(Handler::default());
-            self.constants.retain(self.vm, handler.erase());
+            self.retain(handler.erase());
             self.step.handler.set(heap, handler).then_some(handler)
         })
     }
 
     /// Says whether the step will now find the metamethod for its operands, and call it directly.
     fn metamethod(&self) -> bool {
-        let key = slow::event_of(self.step).key(self.vm);
+        let event = slow::event_of(self.step);
+        let is_free = event != Event::Call || !self.step.seen.has_seen(super::builtins::SETS_METATABLE);
+        let key = event.key(self.vm);
         slow::deciding_metatable(self.vm, self.step).is_some_and(|metatable| {
             matches!(metatable.get_string(key), Value::Function(_))
-                && !self.step.seen.has_seen(
-                    super::builtins::SETS_METATABLE * u16::from(key == Event::Call.key(self.vm)),
-                )
+                && is_free
                 && self
                     .handler()
                     .is_some_and(|handler| self.raw_read(&handler.lookup, metatable, key))
@@ -320,7 +318,7 @@ pub fn from_set_metatable(vm: &mut Vm, step: &Step) -> bool {
         && learner.raw_read(&handler.lookup, metatable, Event::Index.key(vm))
         && (known
             || free().is_some_and(|case| {
-                learner.constants.retain(vm, after.erase());
+                learner.retain(after.erase());
                 case.successor.set(vm.heap(), after) && case.shape.set(vm.heap(), before)
             }));
     if !is_learnt {

@@ -32,11 +32,11 @@ fn arithmetic<'m>(
     } else if seen.has_seen(case::FLOAT_INTEGER)
         && let (Value::Float(left), Value::Integer(right)) = (left, right)
     {
-        operator.on_floats(left, right as f64)
+        operator.on_mixed(Value::Float(left), Value::Integer(right))
     } else if seen.has_seen(case::INTEGER_FLOAT)
         && let (Value::Integer(left), Value::Float(right)) = (left, right)
     {
-        operator.on_floats(left as f64, right)
+        operator.on_mixed(Value::Integer(left), Value::Float(right))
     } else {
         None
     };

@@ -7,7 +7,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -46,15 +45,7 @@ pub(crate) fn owner(address: usize) -> *const CodeInfo {
     entry.map_or(ptr::null(), |owner| owner.load(Ordering::Acquire))
 }
 
-/// Maps memory that is never unmapped.
-fn map(length: usize, protection: i32, file: Option<&OwnedFd>) -> io::Result<usize> {
-    let flags =
-        if file.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS };
-    let descriptor = file.map_or(-1, AsRawFd::as_raw_fd);
-    // SAFETY: the kernel chooses the address, so no existing mapping changes.
-    let address = unsafe {
-        libc::mmap(ptr::null_mut(), length, protection, flags | libc::MAP_NORESERVE, descriptor, 0)
-    };
+fn mapped(address: *mut libc::c_void) -> io::Result<usize> {
     if address == libc::MAP_FAILED {
         Err(io::Error::last_os_error())
     } else {
@@ -62,21 +53,37 @@ fn map(length: usize, protection: i32, file: Option<&OwnedFd>) -> io::Result<usi
     }
 }
 
+/// Maps memory that is never unmapped.
+fn map(length: usize, protection: i32, sharing: i32) -> io::Result<usize> {
+    let flags = sharing | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: the kernel chooses the address, so no existing mapping changes.
+    mapped(unsafe { libc::mmap(ptr::null_mut(), length, protection, flags, -1, 0) })
+}
+
 impl Cache {
     fn new() -> io::Result<Self> {
-        // SAFETY: the name is a C string.
-        let descriptor = unsafe { libc::memfd_create(c"gradal-code".as_ptr(), libc::MFD_CLOEXEC) };
-        if descriptor < 0 {
+        // Anonymous memory and not a file, because `perf` consults its map only for the former.
+        let executable = map(CAPACITY, libc::PROT_READ | libc::PROT_EXEC, libc::MAP_SHARED)?;
+        // SAFETY: with an old length of zero, this maps the same pages at a new address and leaves the old alone.
+        let second = unsafe {
+            libc::mremap(
+                ptr::with_exposed_provenance_mut(executable),
+                0,
+                CAPACITY,
+                libc::MREMAP_MAYMOVE,
+            )
+        };
+        let writable = mapped(second)?;
+        // SAFETY: nothing uses the second mapping yet.
+        if unsafe { libc::mprotect(second, CAPACITY, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
             return Err(io::Error::last_os_error());
         }
-        // SAFETY: the descriptor is new and nothing else owns it.
-        let file = unsafe { std::fs::File::from_raw_fd(descriptor) };
-        file.set_len(CAPACITY as u64)?;
-        let file = OwnedFd::from(file);
-        let executable = map(CAPACITY, libc::PROT_READ | libc::PROT_EXEC, Some(&file))?;
-        let writable = map(CAPACITY, libc::PROT_READ | libc::PROT_WRITE, Some(&file))?;
         let granules = CAPACITY / GRANULE;
-        let table = map(granules * size_of::<usize>(), libc::PROT_READ | libc::PROT_WRITE, None)?;
+        let table = map(
+            granules * size_of::<usize>(),
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE,
+        )?;
         // SAFETY: the mapping has this length, lasts forever, and its zero bytes are null pointers.
         let owners =
             unsafe { std::slice::from_raw_parts(ptr::with_exposed_provenance(table), granules) };

@@ -237,10 +237,14 @@ pub(crate) struct Span {
 }
 
 impl Span {
+    pub fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, end: range.end as u32 }
+    }
+
     pub fn append<T>(table: &mut Vec<T>, items: impl IntoIterator<Item = T>) -> Self {
-        let start = table.len() as u32;
+        let start = table.len();
         table.extend(items);
-        Self { start, end: table.len() as u32 }
+        Self::new(start..table.len())
     }
 
     pub fn range(self) -> Range<usize> {

@@ -87,6 +87,9 @@ impl Lowering<'_> {
         }
         let safepoint = call.state.map(|state| self.safepoint(inst, state, false));
         let (signature, target, arguments) = self.prepare_register_call(call, false)?;
+        if safepoint.is_none() {
+            self.make_room_for_call();
+        }
         let made = self.cursor.ins().call_indirect(signature, target, &arguments);
         self.after_call(made, safepoint);
         let registers = Registers::from_slice(self.cursor.func.dfg.inst_results(made));
@@ -128,6 +131,7 @@ impl Lowering<'_> {
                 call_conv: CallConv::SystemV,
             });
             let (target, buffer) = (self.scalar(call.target), self.word_address(FIRST_SHIM_WORD));
+            self.make_room_for_call();
             self.cursor.ins().call_indirect(signature, target, &[buffer]);
         }
         let mut word = FIRST_SHIM_WORD;

@@ -71,7 +71,7 @@ impl Lowering<'_> {
     }
 
     /// Stores, on the main path, the values that one exit after another would have to store. One store is cheap beside
-    /// the guards that it serves, and it shortens their exits and often frees a register.
+    /// the guards that it serves, and it shortens their exits.
     fn store_lingering_values(&mut self, state: State) {
         let (function, plan) = (self.function, self.plan);
         let around = plan.loops.innermost(self.block);
@@ -84,8 +84,7 @@ impl Lowering<'_> {
                 }
                 let idle = !plan.liveness.wants_register_after(leaf, self.point);
                 let patience = match (in_tight_loop, idle) {
-                    (true, true) => 3,
-                    (true, false) => 6,
+                    (true, _) => 12,
                     (false, false) if !plan.usage.waits_for_call(leaf) => 3,
                     (false, _) => 1,
                 };

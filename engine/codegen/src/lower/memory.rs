@@ -68,6 +68,7 @@ impl Lowering<'_> {
             let extended = match ty {
                 types::I8 => self.cursor.ins().uload8(types::I64, FLAGS, base, offset),
                 types::I16 => self.cursor.ins().uload16(types::I64, FLAGS, base, offset),
+                types::I32 => self.cursor.ins().uload32(FLAGS, base, offset),
                 _ => return self.cursor.ins().load(ty, FLAGS, base, offset + 8 * index as i32),
             };
             self.cursor.ins().ireduce(ty, extended)

@@ -10,6 +10,7 @@ mod division;
 mod edges;
 mod exits;
 mod memory;
+mod pressure;
 mod sites;
 mod slots;
 mod values;
@@ -54,6 +55,8 @@ struct Lowering<'a> {
     places: EntityMap<Value, Place>,
     /// The values that may be live: those live into the block or defined in it, less some that have died.
     active: Vec<Value>,
+    /// The values that may have registers. Some may have died, or appear twice.
+    loaded: Vec<Value>,
     /// The last point in the current block at which each value is live, or an earlier one.
     live_until: EntityMap<Value, Point>,
     /// The last operation whose overflow was tested in this block; its result comes for free.
@@ -99,6 +102,7 @@ pub(crate) fn lower(
         point: 0,
         places: EntityMap::new(function.value_count()),
         active: Vec::new(),
+        loaded: Vec::new(),
         live_until: EntityMap::new(function.value_count()),
         checked: None,
         edges: edges::Edges::default(),
@@ -157,6 +161,7 @@ impl Lowering<'_> {
         } else {
             self.enter_block();
         }
+        self.loaded.clone_from(&self.active);
         for &(value, point) in liveness.last_uses(block) {
             self.live_until[value] = point;
         }
@@ -167,6 +172,9 @@ impl Lowering<'_> {
             self.point += 1;
             if self.plan.usage.is_in_place(inst) {
                 self.lower_inst(inst)?;
+                if !function[inst].is_terminator() {
+                    self.relieve_pressure();
+                }
                 self.check_size()?;
             }
         }

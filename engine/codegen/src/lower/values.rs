@@ -67,6 +67,7 @@ impl Lowering<'_> {
     pub(super) fn define(&mut self, value: Value, registers: Parts) {
         self.places[value] = Place { registers, stored: false };
         self.active.push(value);
+        self.loaded.push(value);
     }
 
     /// Leaves in `active` only the values that the current instruction or a later one may use.
@@ -97,6 +98,7 @@ impl Lowering<'_> {
                     home.unwrap_or_else(|| panic!("{value} is used where it is not available"));
                 let register = self.load_word(self.part_type(value, index), home + index as u32);
                 self.places[value].registers.0[index] = register.into();
+                self.loaded.push(value);
                 register
             }
         }
@@ -254,6 +256,12 @@ impl Lowering<'_> {
             return None;
         };
         let load = (producer(arg)?.opcode(), self.type_of(narrow));
-        matches!(load, (Opcode::Uload8, types::I8) | (Opcode::Uload16, types::I16)).then_some(arg)
+        matches!(
+            load,
+            (Opcode::Uload8, types::I8)
+                | (Opcode::Uload16, types::I16)
+                | (Opcode::Uload32, types::I32)
+        )
+        .then_some(arg)
     }
 }

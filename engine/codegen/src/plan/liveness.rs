@@ -25,7 +25,9 @@ struct BlockLiveness {
 #[derive(Clone, Copy, Default)]
 struct Life {
     end: Point,
+    /// Its last use in a register, or the end of the loop around that use.
     register_end: Point,
+    register_uses: Span,
 }
 
 #[derive(Default)]
@@ -34,6 +36,8 @@ pub(crate) struct Liveness {
     lives: EntityMap<Value, Life>,
     live_in: Vec<Value>,
     last_uses: Vec<(Value, Point)>,
+    /// The points at which warm code needs each value in a register, sorted.
+    register_uses: Vec<(Value, Point)>,
     /// For a loop's header and a value from outside, how often the loop's own warm blocks need it in a register.
     loop_uses: FxHashMap<(Block, Value), u32>,
 }
@@ -59,6 +63,12 @@ impl Liveness {
         }
         let exposed = liveness.collect_uses(function, flow, loops, temperature, usage)?;
         liveness.propagate(function, flow, exposed)?;
+        liveness.register_uses.sort_unstable();
+        let mut start = 0;
+        for uses in liveness.register_uses.chunk_by(|left, right| left.0 == right.0) {
+            liveness.lives[uses[0].0].register_uses = Span::new(start..start + uses.len());
+            start += uses.len();
+        }
         Ok(liveness)
     }
 
@@ -93,6 +103,7 @@ impl Liveness {
                     }
                     if needs_register && warm {
                         life.register_end = life.register_end.max(point);
+                        self.register_uses.push((leaf, point));
                         if let Some((header, last)) =
                             around.filter(|around| flow.rank(owner) < flow.rank(around.0))
                         {
@@ -195,6 +206,16 @@ impl Liveness {
     /// A guess at whether warm code will need the value in a register after `point`.
     pub fn wants_register_after(&self, value: Value, point: Point) -> bool {
         self.lives[value].register_end > point
+    }
+
+    /// A guess at where that will be.
+    pub fn next_register_use(&self, value: Value, point: Point) -> Option<Point> {
+        let life = self.lives[value];
+        let uses = &self.register_uses[life.register_uses.range()];
+        let next = uses
+            .get(uses.partition_point(|&(_, at)| at <= point))
+            .map_or(life.register_end, |&(_, at)| at);
+        (next > point).then_some(next)
     }
 
     pub fn uses_in_loop(&self, header: Block, value: Value) -> u32 {

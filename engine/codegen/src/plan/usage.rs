@@ -1,7 +1,7 @@
 //! Decides where each instruction's code goes: in place, at each use, or nowhere.
 //!
-//! A *deferred* value has no register or slot of its own; each use computes it from its operands. Deferred are boxes,
-//! comparisons that only decide branches, and small expressions that only exits need.
+//! A *deferred* value has no register or slot of its own; each use computes it from its operands. Deferred are boxes
+//! and tags, comparisons that only decide branches, and small expressions that only exits need.
 
 use gradal_ir::{
     BinaryOp, ControlFlow, Convention, Definition, EntityMap, Function, Inst, Instruction,
@@ -149,6 +149,9 @@ impl Usage {
         let inherited = kinds & (EXIT | WAITING) | if only_exits { 0 } else { PLAIN };
         let (operand_kinds, operand_depth) = match *instruction {
             Instruction::Box { .. } => (inherited, depth),
+            Instruction::TagOf { operand } if function.as_box(operand).is_none() => {
+                (inherited, depth)
+            }
             _ if depth >= MAX_DEPTH => return false,
             _ if only_decides && negated_operand(function, instruction).is_some() => {
                 (kinds, depth + 1)

@@ -59,12 +59,17 @@ fn code_runs_while_its_neighbours_come_and_go() {
 
 #[test]
 fn no_mapping_is_writable_and_executable() {
-    let _code = compiler(false).compile(&adder(1, 1), 0).unwrap();
+    let code = compiler(false).compile(&adder(1, 1), 0).unwrap();
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    let ours = maps.lines().filter(|line| line.contains("gradal-code "));
-    let mut protections: Vec<_> = ours.map(|line| line.split(' ').nth(1).unwrap()).collect();
-    protections.sort_unstable();
-    assert_eq!(protections, ["r-xs", "rw-s"]);
+    assert!(!maps.contains(" rwx"));
+    let contains_code = |line: &&str| {
+        let mut bounds =
+            line.split(['-', ' ']).map(|bound| usize::from_str_radix(bound, 16).unwrap());
+        (bounds.next().unwrap()..bounds.next().unwrap()).contains(&code.entry())
+    };
+    // `perf` takes this name for anonymous memory, whose functions it looks up in the perf map.
+    let line = maps.lines().find(contains_code).unwrap();
+    assert!(line.contains(" r-xs ") && line.contains("/dev/zero"), "{line}");
 }
 
 #[test]

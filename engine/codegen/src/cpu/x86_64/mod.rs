@@ -16,8 +16,11 @@ use super::{SCRATCH_WORD, Veneer};
 pub(crate) const ARGUMENT_REGISTERS: [usize; 2] = [6, 8];
 pub(crate) const RESULT_REGISTERS: [usize; 2] = [2, 2];
 
-/// How many integer and float registers may be tied up around a loop; the rest are left for its temporaries.
-pub(crate) const LOOP_REGISTERS: [usize; 2] = [10, 12];
+/// How many integer and float registers values may hold between instructions; the rest are left for temporaries.
+pub(crate) const REGISTERS: [usize; 2] = [12, 14];
+/// How many may be held across a C call, and how many all the way around a loop.
+pub(crate) const REGISTERS_ACROSS_CALLS: [usize; 2] = [5, 0];
+pub(crate) const LOOP_REGISTERS: [usize; 2] = [9, 12];
 
 /// `int3`, which fills freed code.
 pub(crate) const TRAP_BYTE: u8 = 0xcc;

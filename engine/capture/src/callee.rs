@@ -144,6 +144,7 @@ impl Callee {
     }
 
     /// The generic IR of a captured function.
+    #[inline]
     pub fn function(&self) -> Result<&Function, CaptureError> {
         let Kind::Captured(recording) = &self.kind else {
             let message = format!("`{}` is not a captured function", self.name);

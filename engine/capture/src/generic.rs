@@ -182,6 +182,7 @@ pub enum Terminator {
 }
 
 impl Register {
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -190,10 +191,12 @@ impl Register {
 impl BlockId {
     pub const ENTRY: BlockId = BlockId(0);
 
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 
+    #[inline]
     pub fn start(self) -> Point {
         Point { block: self, index: 0 }
     }
@@ -201,6 +204,7 @@ impl BlockId {
 
 impl Point {
     /// The point after this one's instruction.
+    #[inline]
     pub fn next(self) -> Point {
         Point { index: self.index + 1, ..self }
     }
@@ -213,21 +217,25 @@ impl Loop {
 }
 
 impl Function {
+    #[inline]
     pub fn block(&self, block: BlockId) -> &Block {
         &self.blocks[block.index()]
     }
 
+    #[inline]
     pub fn type_of(&self, register: Register) -> Type {
         self.registers[register.index()]
     }
 
     /// The loop that starts at `header`.
+    #[inline]
     pub fn loop_at(&self, header: BlockId) -> Option<&Loop> {
         let found = self.loops.binary_search_by_key(&header, |candidate| candidate.header);
         found.ok().map(|index| &self.loops[index])
     }
 
     /// The source of the instruction or terminator that follows `point`.
+    #[inline]
     pub fn location_of(&self, point: Point) -> Location {
         let block = self.block(point.block);
         let instruction = block.instructions.get(point.index as usize);
@@ -243,6 +251,7 @@ impl Function {
     }
 
     /// The registers that are live at `point`, in ascending order.
+    #[inline]
     pub fn live_before(&self, point: Point) -> &[Register] {
         self.liveness.get_or_init(|| Liveness::new(self)).live_before(self, point)
     }
@@ -300,6 +309,7 @@ macro_rules! results_of {
 }
 
 impl Operation {
+    #[inline]
     pub fn results(&self) -> &[Register] {
         results_of!(self, std::slice::from_ref)
     }
@@ -320,6 +330,7 @@ impl Operation {
 }
 
 impl Terminator {
+    #[inline]
     pub fn operands(&self) -> &[Register] {
         match self {
             Terminator::Jump(_) | Terminator::Trap(_) => &[],

@@ -94,6 +94,7 @@ pub fn write_registers(
 ///
 /// # Safety
 /// `address` holds a scalar of type `ty`.
+#[inline]
 pub unsafe fn load(ty: Type, address: u64) -> Slot {
     let address = std::ptr::with_exposed_provenance::<u8>(address as usize);
     // SAFETY: the caller vouches for the address. A volatile read fixes the bits of a payload's padding.

@@ -27,6 +27,7 @@ impl FrameHeader {
     /// Compiled code has taken the frame over, and its slots are stale.
     pub const REPLACED: usize = 2;
 
+    #[inline(always)]
     pub fn target(&self) -> usize {
         self.kind & !(Self::TAIL_CALL | Self::REPLACED)
     }

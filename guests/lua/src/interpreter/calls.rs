@@ -201,7 +201,9 @@ pub fn receive(vm: &Vm, registers: Registers<'_>, first: gradal_framework::Slot,
 #[inline(always)]
 pub fn call(vm: &mut Vm, registers: Registers<'_>, step: &Step) -> Outcome {
     gather(vm, registers, step, 1)?;
-    registers.frame.forget_dead(step.position().wrapping_add(DURING_CALL));
+    let position = step.position().wrapping_add(DURING_CALL);
+    registers.frame.set_position(position);
+    registers.frame.forget_dead(position);
     call_gathered(vm, step, step.number)?;
     if step.number >= 0 {
         receive(vm, registers, step.a, step.number as usize);

@@ -314,7 +314,7 @@ pub fn from_set_metatable(vm: &mut Vm, step: &Step) -> bool {
         .iter()
         .any(|case| case.shape.holds(before) && case.successor.holds(after));
     let is_learnt = after.keys == Keys::Named
-        && after.inheritance == Inheritance::Prototype
+        && after.prototype.is_some() == matches!(metatable.metamethod(vm, Event::Index), Value::Table(_))
         && learner.raw_read(&handler.lookup, metatable, Event::Index.key(vm))
         && (known
             || free().is_some_and(|case| {

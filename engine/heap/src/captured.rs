@@ -23,13 +23,13 @@ macro_rules! references {
             const NEVER_NULL: bool = true;
 
             #[inline(always)]
-            unsafe fn read(words: *const u64) -> Self {
+            unsafe fn from_words(words: *const u64) -> Self {
                 // SAFETY: the word is the address of a live object of the right type.
                 unsafe { Self::from_address(words.read() as usize) }
             }
 
             #[inline(always)]
-            unsafe fn write(self, words: *mut u64) {
+            unsafe fn into_words(self, words: *mut u64) {
                 // SAFETY: there is room for a word.
                 unsafe { words.write(self.address() as u64) }
             }
@@ -53,15 +53,15 @@ macro_rules! fields {
             }
 
             #[inline(always)]
-            unsafe fn read(words: *const u64) -> Self {
+            unsafe fn from_words(words: *const u64) -> Self {
                 // SAFETY: guaranteed by the caller.
-                Self::new(unsafe { T::read(words) })
+                Self::new(unsafe { T::from_words(words) })
             }
 
             #[inline(always)]
-            unsafe fn write(self, words: *mut u64) {
+            unsafe fn into_words(self, words: *mut u64) {
                 // SAFETY: guaranteed by the caller.
-                unsafe { self.get().write(words) }
+                unsafe { self.get().into_words(words) }
             }
         }
     )*};

@@ -57,9 +57,9 @@ fn implement(
             #[inline]
             fn describe() -> #private::Description { #private::Description::#describe }
             #[inline(always)]
-            unsafe fn read(words: *const u64) -> Self { unsafe { #read } }
+            unsafe fn from_words(words: *const u64) -> Self { unsafe { #read } }
             #[inline(always)]
-            unsafe fn write(self, words: *mut u64) { unsafe { #write } }
+            unsafe fn into_words(self, words: *mut u64) { unsafe { #write } }
         }
     }
 }
@@ -79,8 +79,8 @@ pub fn derive(input: &DeriveInput) -> syn::Result<Tokens> {
             const NEVER_NULL: bool = #list::NEVER_NULL;
         };
         let methods = [
-            quote!(let #value = #list::read(words); #whole),
-            quote!(let #whole = self; #list::write(#value, words)),
+            quote!(let #value = #list::from_words(words); #whole),
+            quote!(let #whole = self; #list::into_words(#value, words)),
         ];
         return Ok(implement(
             input,
@@ -207,7 +207,7 @@ pub fn tagged(mut input: DeriveInput) -> syn::Result<Tokens> {
     let write = quote! {
         words.write((&raw const self).cast::<u64>().read());
         words.add(1).write(0);
-        match self { #(#wholes => <#types as #private::List>::write(#values, words.add(1)),)* }
+        match self { #(#wholes => <#types as #private::List>::into_words(#values, words.add(1)),)* }
     };
     let data = implement(
         &input,

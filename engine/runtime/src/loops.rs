@@ -52,7 +52,7 @@ pub struct LoopSite {
 
 #[capture]
 impl LoopSite {
-    /// Counts an iteration, and says whether it is time for [`Mutator::replace_on_stack`]. In compiled code it never is.
+    /// Counts an iteration, and says whether it is time for [`Mutator::replace_on_stack`]. Never in compiled code.
     #[inline(always)]
     pub fn is_due(&self) -> bool {
         if in_compiled_code() {
@@ -118,7 +118,7 @@ impl<L: Language> Mutator<L> {
             (*header).kind &= !FrameHeader::REPLACED;
             let results = thread.loop_results.get().cast::<u64>();
             match ending {
-                ending::FINISHED => Replacement::Finished(T::Outcome::read(results)),
+                ending::FINISHED => Replacement::Finished(T::Outcome::from_words(results)),
                 _ => Replacement::Resume(results.read() as usize),
             }
         }

@@ -96,7 +96,7 @@ pub(crate) fn intern_class(owner: TypeId, field: usize) -> AliasClass {
 
 unsafe extern "C" fn read_at<T: Data>(words: *mut u64) {
     // SAFETY: the argument is the address of a `T`, which has no destructor and so may be duplicated.
-    unsafe { words.cast::<*const T>().read().read().write(words) }
+    unsafe { words.cast::<*const T>().read().read().into_words(words) }
 }
 
 impl Description {

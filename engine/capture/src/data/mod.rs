@@ -12,8 +12,8 @@ pub use standard::{Code, Diverges, variants_are_distinct};
 /// A type that captured code can hold in registers. Derive it.
 ///
 /// # Safety
-/// `write` fills exactly the words of `SCALARS`, each zero-extended, and `read` gives the value back from them.
-/// `describe` agrees with both.
+/// `into_words` fills exactly the words of `SCALARS`, each zero-extended, and `from_words` gives the value
+/// back from them. `describe` agrees with both.
 #[diagnostic::on_unimplemented(
     message = "captured code cannot hold a `{Self}`",
     note = "derive `Data` for it, or pass a reference"
@@ -30,12 +30,12 @@ pub unsafe trait Data: Sized {
     }
 
     /// # Safety
-    /// `words` hold what `write` gave, and the value is still valid.
-    unsafe fn read(words: *const u64) -> Self;
+    /// `words` hold what `into_words` gave, and the value is still valid.
+    unsafe fn from_words(words: *const u64) -> Self;
 
     /// # Safety
     /// `words` has room for the scalars.
-    unsafe fn write(self, words: *mut u64);
+    unsafe fn into_words(self, words: *mut u64);
 }
 
 /// A type whose `==` captured code can use.
@@ -188,12 +188,12 @@ pub trait List: Sized {
     fn describe(descriptions: &mut Vec<&'static Description>);
 
     /// # Safety
-    /// As for [`Data::read`].
-    unsafe fn read(words: *const u64) -> Self;
+    /// As for [`Data::from_words`].
+    unsafe fn from_words(words: *const u64) -> Self;
 
     /// # Safety
-    /// As for [`Data::write`].
-    unsafe fn write(self, words: *mut u64);
+    /// As for [`Data::into_words`].
+    unsafe fn into_words(self, words: *mut u64);
 }
 
 impl List for () {
@@ -205,10 +205,10 @@ impl List for () {
     fn describe(_: &mut Vec<&'static Description>) {}
 
     #[inline(always)]
-    unsafe fn read(_: *const u64) {}
+    unsafe fn from_words(_: *const u64) {}
 
     #[inline(always)]
-    unsafe fn write(self, _: *mut u64) {}
+    unsafe fn into_words(self, _: *mut u64) {}
 }
 
 impl<First: Data, Rest: List> List for (First, Rest) {
@@ -223,17 +223,19 @@ impl<First: Data, Rest: List> List for (First, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn read(words: *const u64) -> Self {
-        // SAFETY: the rest follows the first, as `write` leaves them.
-        unsafe { (First::read(words), Rest::read(words.add(const { First::SCALARS.words }))) }
+    unsafe fn from_words(words: *const u64) -> Self {
+        // SAFETY: the rest follows the first, as `into_words` leaves them.
+        unsafe {
+            (First::from_words(words), Rest::from_words(words.add(const { First::SCALARS.words })))
+        }
     }
 
     #[inline(always)]
-    unsafe fn write(self, words: *mut u64) {
+    unsafe fn into_words(self, words: *mut u64) {
         // SAFETY: there is room for both.
         unsafe {
-            self.0.write(words);
-            self.1.write(words.add(const { First::SCALARS.words }));
+            self.0.into_words(words);
+            self.1.into_words(words.add(const { First::SCALARS.words }));
         }
     }
 }
@@ -249,7 +251,7 @@ pub unsafe fn read_variant<Enum: Data, Payload: List>(words: *const u64) -> Payl
         for index in 0..Payload::WORDS {
             own[index] = words.add(places[index].into()).read();
         }
-        Payload::read(own.as_ptr())
+        Payload::from_words(own.as_ptr())
     }
 }
 
@@ -267,7 +269,7 @@ pub unsafe fn write_variant<Enum: Data, Payload: List>(
     let mut own = [0; MAX_WORDS];
     // SAFETY: no value has more than `MAX_WORDS`, and each place is one of the enum's words.
     unsafe {
-        payload.write(own.as_mut_ptr());
+        payload.into_words(own.as_mut_ptr());
         words.write_bytes(0, const { Enum::SCALARS.words });
         words.write(index);
         for index in 0..Payload::WORDS {

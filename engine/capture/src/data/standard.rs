@@ -25,13 +25,13 @@ const _: () = assert!(
 macro_rules! by_bits {
     () => {
         #[inline(always)]
-        unsafe fn read(words: *const u64) -> Self {
+        unsafe fn from_words(words: *const u64) -> Self {
             // SAFETY: the value's bytes are the low ones of its words.
             unsafe { words.cast::<Self>().read() }
         }
 
         #[inline(always)]
-        unsafe fn write(self, words: *mut u64) {
+        unsafe fn into_words(self, words: *mut u64) {
             // SAFETY: there is room for the words, which are aligned enough.
             unsafe {
                 if size_of::<Self>() < 8 {
@@ -157,12 +157,12 @@ macro_rules! empty {
             const SCALARS: Scalars = Scalars::NONE;
 
             #[inline(always)]
-            unsafe fn read(_: *const u64) -> Self {
+            unsafe fn from_words(_: *const u64) -> Self {
                 $value
             }
 
             #[inline(always)]
-            unsafe fn write(self, _: *mut u64) {}
+            unsafe fn into_words(self, _: *mut u64) {}
         }
     )*};
 }
@@ -183,15 +183,15 @@ unsafe impl<T: Data> Data for Cell<T> {
     }
 
     #[inline(always)]
-    unsafe fn read(words: *const u64) -> Self {
+    unsafe fn from_words(words: *const u64) -> Self {
         // SAFETY: guaranteed by the caller.
-        Cell::new(unsafe { T::read(words) })
+        Cell::new(unsafe { T::from_words(words) })
     }
 
     #[inline(always)]
-    unsafe fn write(self, words: *mut u64) {
+    unsafe fn into_words(self, words: *mut u64) {
         // SAFETY: guaranteed by the caller.
-        unsafe { self.into_inner().write(words) }
+        unsafe { self.into_inner().into_words(words) }
     }
 }
 
@@ -218,17 +218,17 @@ macro_rules! tuples {
 
             #[inline(always)]
             #[allow(clippy::unused_unit)]
-            unsafe fn read(words: *const u64) -> Self {
+            unsafe fn from_words(words: *const u64) -> Self {
                 // SAFETY: guaranteed by the caller.
-                let nested!($($value)*) = unsafe { List::read(words) };
+                let nested!($($value)*) = unsafe { List::from_words(words) };
                 ($($value,)*)
             }
 
             #[inline(always)]
-            unsafe fn write(self, words: *mut u64) {
+            unsafe fn into_words(self, words: *mut u64) {
                 let ($($value,)*) = self;
                 // SAFETY: guaranteed by the caller.
-                unsafe { List::write(nested!($($value)*), words) }
+                unsafe { List::into_words(nested!($($value)*), words) }
             }
         }
     )*};
@@ -275,21 +275,23 @@ unsafe impl<T: Data> Data for Option<T> {
     }
 
     #[inline(always)]
-    unsafe fn read(words: *const u64) -> Self {
+    unsafe fn from_words(words: *const u64) -> Self {
         // SAFETY: in both forms the first word is zero exactly for `None`. A lone payload keeps its order.
-        unsafe { (words.read() != 0).then(|| T::read(words.add(usize::from(!T::NEVER_NULL)))) }
+        unsafe {
+            (words.read() != 0).then(|| T::from_words(words.add(usize::from(!T::NEVER_NULL))))
+        }
     }
 
     #[inline(always)]
-    unsafe fn write(self, words: *mut u64) {
+    unsafe fn into_words(self, words: *mut u64) {
         // SAFETY: guaranteed by the caller.
         unsafe {
             match self {
                 None => words.write_bytes(0, const { Self::SCALARS.words }),
-                Some(pointer) if T::NEVER_NULL => pointer.write(words),
+                Some(pointer) if T::NEVER_NULL => pointer.into_words(words),
                 Some(value) => {
                     words.write(1);
-                    value.write(words.add(1));
+                    value.into_words(words.add(1));
                 }
             }
         }
@@ -332,7 +334,7 @@ unsafe impl<T: Data, E: Data> Data for Result<T, E> {
     }
 
     #[inline(always)]
-    unsafe fn read(words: *const u64) -> Self {
+    unsafe fn from_words(words: *const u64) -> Self {
         // SAFETY: the first word tells which variant was written.
         unsafe {
             match words.read() {
@@ -343,7 +345,7 @@ unsafe impl<T: Data, E: Data> Data for Result<T, E> {
     }
 
     #[inline(always)]
-    unsafe fn write(self, words: *mut u64) {
+    unsafe fn into_words(self, words: *mut u64) {
         // SAFETY: guaranteed by the caller.
         unsafe {
             match self {

@@ -60,7 +60,7 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// The value that `Data::write` gave as `words`.
+    /// The value that `Data::into_words` gave as `words`.
     pub(super) fn constant(&mut self, ty: &'static Description, words: &[u64]) -> Value {
         let variant = match ty.discriminant() {
             Discriminant::None => ty.variants().first(),

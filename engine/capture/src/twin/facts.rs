@@ -214,7 +214,7 @@ facts! {
 fn constant<T: Data>(value: T) -> Known {
     let mut words = vec![0; const { T::SCALARS.words() }];
     // SAFETY: the buffer has the value's size.
-    unsafe { value.write(words.as_mut_ptr()) };
+    unsafe { value.into_words(words.as_mut_ptr()) };
     Known::Constant(description_of::<T>(), words)
 }
 

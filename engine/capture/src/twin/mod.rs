@@ -116,7 +116,7 @@ fn intern(
 
 unsafe extern "C" fn shim<A: List, R: Data, F: Fn(A) -> R>(words: *mut u64) {
     // SAFETY: the buffer holds the arguments and has room for the result.
-    unsafe { closure::<F>()(A::read(words)).write(words) }
+    unsafe { closure::<F>()(A::from_words(words)).into_words(words) }
 }
 
 /// The only value of a closure that captures nothing.

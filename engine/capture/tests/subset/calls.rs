@@ -95,8 +95,9 @@ fn generic_code_reaches_each_instantiation() {
     }
     let mut machine = Machine::<Tiny>::new(Tiny);
     // SAFETY: the argument and the result are those of `execute`.
-    let result =
-        unsafe { Value::read(interpret(entry::<Tiny>(), &words(list!(&mut machine))).as_ptr()) };
+    let result = unsafe {
+        Value::from_words(interpret(entry::<Tiny>(), &words(list!(&mut machine))).as_ptr())
+    };
     assert!(matches!(result, Value::Integer(106)));
     assert!(matches!(Tiny::execute::<3>(&mut machine), Value::Integer(112)));
     assert_ne!(entry::<Tiny>(), twin!(Tiny::execute::<4>));

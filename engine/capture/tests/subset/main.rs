@@ -21,7 +21,7 @@ use gradal_heap::__private;
 fn words<A: List>(arguments: A) -> Vec<u64> {
     let mut words = vec![0; A::WORDS];
     // SAFETY: the buffer has the list's size.
-    unsafe { arguments.write(words.as_mut_ptr()) };
+    unsafe { arguments.into_words(words.as_mut_ptr()) };
     words
 }
 
@@ -39,7 +39,7 @@ fn compare<R: Data + Debug>(
     assert_eq!(callee.check(), []);
     structure::verify(callee.function().unwrap());
     // SAFETY: `same!` passes the arguments that rustc accepts for the function, whose result is an `R`.
-    let interpreted = outcome(|| unsafe { R::read(interpret(callee, arguments).as_ptr()) });
+    let interpreted = outcome(|| unsafe { R::from_words(interpret(callee, arguments).as_ptr()) });
     assert_eq!(interpreted, outcome(native), "on {arguments:x?}\n{}", callee.function().unwrap());
 }
 

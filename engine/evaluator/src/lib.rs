@@ -108,6 +108,8 @@ struct Evaluator<'a> {
     allocations: Vec<(Value, Vec<InitialField>)>,
     loop_plans: FxHashMap<loops::LoopName, loops::Plan>,
     progress: Progress,
+    /// The way that the next branch mostly goes, if it tests this value.
+    expectation: Option<(Value, bool)>,
     /// Counts rollbacks, each of which may have removed frame states that snapshots remember.
     generation: u32,
     /// Counts forks and iterations, and is not rolled back, so that evaluation ends.

@@ -64,6 +64,7 @@ impl<'a> Evaluator<'a> {
             allocations: Vec::new(),
             loop_plans: Default::default(),
             progress: Default::default(),
+            expectation: None,
             generation: 0,
             steps: 0,
             positions: Default::default(),

@@ -4,7 +4,7 @@
 //! and the interpreter records it for the next compilation.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU16, AtomicU32};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32};
 
 use gradal_capture::{Layout, boundary, capture, intrinsic};
 
@@ -111,22 +111,63 @@ impl BranchProfile {
     }
 }
 
-/// Keeps each side of a condition out of compiled code until it has been taken.
+/// Keeps each side of a condition out of compiled code until it has been taken, and out of the way while it is rare.
 #[derive(Default, Layout)]
 pub struct ConditionProfile {
-    flags: Flags,
+    /// How often it has lately been false and true. A count is zero only if that has never happened.
+    counts: [AtomicU8; 2],
 }
+
+/// A side is rare if the other is taken this many times as often.
+const RARITY: u32 = 24;
+
+#[intrinsic("load_constant")]
+#[inline(always)]
+fn read_final_byte(byte: &AtomicU8) -> u8 {
+    byte.load(Relaxed)
+}
+
+/// Tells compiled code that a branch on `condition` mostly goes the `expected` way.
+#[intrinsic("expect")]
+#[inline(always)]
+fn expect(_condition: bool, _expected: bool) {}
 
 #[capture]
 impl ConditionProfile {
     #[inline(always)]
     pub fn test(&self, condition: bool) -> bool {
+        if in_compiled_code() {
+            let (falses, trues) = (read_final_byte(&self.counts[0]) as u32, read_final_byte(&self.counts[1]) as u32);
+            if trues.min(falses) > 0 && trues.max(falses) > trues.min(falses).wrapping_mul(RARITY) {
+                expect(condition, trues > falses);
+            }
+            if condition {
+                if trues > 0 || compiles_generically() {
+                    return true;
+                }
+            } else if falses > 0 || compiles_generically() {
+                return false;
+            }
+            deoptimize();
+        }
         if condition {
-            self.flags.enter(1);
+            self.count(1);
             true
         } else {
-            self.flags.enter(2);
+            self.count(0);
             false
+        }
+    }
+
+    #[boundary]
+    #[inline(always)]
+    fn count(&self, side: usize) {
+        let (count, is_full) = self.counts[side].load(Relaxed).overflowing_add(1);
+        self.counts[side].store(count, Relaxed);
+        if is_full {
+            std::hint::cold_path();
+            self.counts[side].store(1 << 7, Relaxed);
+            self.counts[1 - side].store(self.counts[1 - side].load(Relaxed).div_ceil(2), Relaxed);
         }
     }
 }

@@ -14,9 +14,6 @@ use crate::{Value, Vm, error, number};
 
 /// A loop over integers that counts up by one. Any other has [`case::APART`].
 const COUNTS_UP: u16 = case::INTEGERS;
-/// How a generic loop has gone on, if not by a cursor. Its step has no use for the usual meanings of these.
-const IPAIRS: u16 = case::TAKEN;
-const CALLS_ITERATOR: u16 = case::NOT_TAKEN;
 
 /// The last value that a loop over integers takes, if it takes any. Ending on it exactly rules out overflow.
 #[boundary(pure)]
@@ -265,11 +262,11 @@ pub fn iterate(vm: &mut Vm, registers: Registers<'_>, step: &Step) -> Outcome<bo
         return Ok(traverse(registers, step, table, cursor));
     }
     let function = registers.get(vm, step.a);
-    if (!in_compiled_code() || step.seen.allows(IPAIRS))
+    if (!in_compiled_code() || step.seen.allows(case::IPAIRS))
         && let (Value::Table(table), Value::Integer(index)) = (state, control)
         && is_builtin(function, Builtin::IpairsStep)
     {
-        step.seen.enter(IPAIRS);
+        step.seen.enter(case::IPAIRS);
         let key = index.wrapping_add(1);
         if let Some(item) = filled_item(step, table, key) {
             registers.set(step.a.plus(2), Value::Integer(key));
@@ -280,7 +277,7 @@ pub fn iterate(vm: &mut Vm, registers: Registers<'_>, step: &Step) -> Outcome<bo
             return Ok(false);
         }
     }
-    step.seen.enter(CALLS_ITERATOR);
+    step.seen.enter(case::CALLS_ITERATOR);
     vm.transfer_three(function, state, control);
     calls::call_gathered(vm, step, 1)?;
     let first = vm.transfer_get(0);

@@ -90,9 +90,14 @@ pub fn with_hooks(steps: &[Step]) -> Box<[Step]> {
         let number = if jumps { step.number * 2 - STEP_SIZE as i32 } else { step.number };
         let op =
             if matches!(step.op, Op::ReturnNothing | Op::ReturnOne) { Op::Return } else { step.op };
-        Step { op, number, seen: Flags::default(), handler: Cache::new(), ..*step }
+        Step { op, number, ..plain_like(step) }
     };
     steps.iter().flat_map(|step| [plain(Op::Hook), copy(step)]).collect()
+}
+
+/// The same instruction, with nothing seen.
+fn plain_like(step: &Step) -> Step {
+    Step { seen: Flags::default(), outcomes: Default::default(), handler: Cache::new(), ..*step }
 }
 
 fn plain(op: Op) -> Step {
@@ -101,8 +106,7 @@ fn plain(op: Op) -> Step {
         op,
         operator: Operator::Add,
         small: 0,
-        is_set: false,
-        seen,
+        is_set: false, seen, outcomes: Default::default(),
         a: none,
         b: none,
         c: none,

@@ -4,7 +4,7 @@
 //! accesses here: each operand names a slot of the frame, each jump leads to a step, and each site exists.
 
 use gradal_framework::{
-    Cache, CallSite, CountProfile, Data, Flags, Frame, Layout, LoopSite, Slot, capture,
+    Cache, CallSite, ConditionProfile, CountProfile, Data, Flags, Frame, Layout, LoopSite, Slot, capture,
 };
 
 use super::fields::FieldSite;
@@ -146,8 +146,9 @@ pub mod case {
     pub const LOOKUP: u16 = 1 << 10;
     pub const METAMETHOD: u16 = 1 << 11;
     pub const GENERIC: u16 = 1 << 12;
-    pub const TAKEN: u16 = 1 << 13;
-    pub const NOT_TAKEN: u16 = 1 << 14;
+    /// How a generic loop has gone on, if not by a cursor.
+    pub const IPAIRS: u16 = 1 << 13;
+    pub const CALLS_ITERATOR: u16 = 1 << 14;
     pub const THREW: u16 = 1 << 15;
 }
 
@@ -161,6 +162,7 @@ pub struct Step {
     pub small: u8,
     pub is_set: bool,
     pub seen: Flags,
+    pub outcomes: ConditionProfile,
     #[untraced]
     pub a: Slot,
     #[untraced]
@@ -226,13 +228,7 @@ impl Step {
     /// Where a conditional jump goes.
     #[inline(always)]
     pub fn branch(&self, condition: bool) -> usize {
-        if condition == self.is_set {
-            self.seen.enter(case::TAKEN);
-            self.target()
-        } else {
-            self.seen.enter(case::NOT_TAKEN);
-            self.next()
-        }
+        if self.outcomes.test(condition) == self.is_set { self.target() } else { self.next() }
     }
 
     #[inline(always)]

@@ -1,12 +1,12 @@
 //! Tidies the control-flow graph.
 //!
-//! Ensures: no parameter always receives one value, no branch is decided by a constant, a branch whose one side only
+//! Ensures: no parameter always receives one value or its neighbour's, no branch is decided by a constant, a branch whose one side only
 //! deoptimizes is a guard, and a block that is its predecessor's only successor is part of it.
 //! Cost: a few walks over the blocks, and one over the operands if a parameter went.
 
 use gradal_ir::{
-    Block, Case, CompareOp, ControlFlow, Definition, EdgeId, EntityMap, Function, Instruction,
-    Likelihood, Type, Value,
+    Block, Case, CompareOp, ControlFlow, Definition, EdgeId, EntityMap, Function, Inst,
+    Instruction, Likelihood, Predecessor, Type, Value,
 };
 
 use crate::Settings;
@@ -20,14 +20,20 @@ use crate::rewrite::{
 const MAXIMUM_ROUNDS: usize = 8;
 /// The most boxes that an exit may make and still become a guard.
 const MAXIMUM_EXIT_BOXES: usize = 256;
+/// How far back a parameter looks for its twin.
+const TWIN_DISTANCE: usize = 16;
 
 pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
     let mut woken = Wake::NONE;
     for _ in 0..MAXIMUM_ROUNDS {
-        let flow = ControlFlow::new(function);
+        let flow = context.flow(function);
         woken = woken | remove_redundant_parameters(function, &flow);
         let blocks = join_blocks(function, &flow);
-        if !simplify_terminators(function, &flow, &blocks, context.settings) {
+        let changed = simplify_terminators(function, &flow, &blocks, context.settings, &mut woken);
+        if changed || blocks.len() < flow.order().len() {
+            context.forget_flow();
+        }
+        if !changed {
             break;
         }
         woken = woken | Wake::DEAD_CODE;
@@ -65,6 +71,9 @@ fn remove_redundant_parameters(function: &mut Function, flow: &ControlFlow) -> W
             }
         }
     }
+    for &block in merges.iter().filter(|&&block| flow.predecessors(block).len() > 1) {
+        in_merge |= merge_twins(function, flow, block, &mut replacements);
+    }
     for &block in &merges {
         retain_parameters(function, block, flow.predecessors(block), |value| {
             replacements.resolve(value) == value
@@ -72,6 +81,32 @@ fn remove_redundant_parameters(function: &mut Function, flow: &ControlFlow) -> W
     }
     replacements.apply(function);
     (Wake::SIMPLIFY | Wake::UNBOX | Wake::THREAD).when(in_merge)
+}
+
+/// Replaces each parameter that always receives the same as an earlier one of its block. Says whether there was any.
+fn merge_twins(
+    function: &Function,
+    flow: &ControlFlow,
+    block: Block,
+    replacements: &mut Replacements,
+) -> bool {
+    let (parameters, mut found) = (function.parameters(block), false);
+    for (position, &parameter) in parameters.iter().enumerate() {
+        let is_twin = |&earlier: &usize| {
+            let agree = |from: &Predecessor| {
+                let [left, right] = [earlier, position]
+                    .map(|at| replacements.resolve(function.edge_arguments(from.edge)[at]));
+                left == right || (left, right) == (parameters[earlier], parameter)
+            };
+            flow.predecessors(block).iter().all(agree)
+                && replacements.resolve(parameter) == parameter
+        };
+        if let Some(earlier) = (position.saturating_sub(TWIN_DISTANCE)..position).find(is_twin) {
+            replacements.insert(parameter, parameters[earlier]);
+            found = true;
+        }
+    }
+    found
 }
 
 /// Appends each block that has one predecessor, a jump, to it. Returns the blocks that remain, in order.
@@ -104,6 +139,7 @@ fn simplify_terminators(
     flow: &ControlFlow,
     blocks: &[Block],
     settings: &Settings,
+    woken: &mut Wake,
 ) -> bool {
     let mut changed = false;
     let mut skippable = EntityMap::<Block, Option<EdgeId>>::new(function.block_count());
@@ -128,10 +164,31 @@ fn simplify_terminators(
                 changed = true;
             }
         }
+        *woken = *woken | Wake::DEAD_CODE.when(trim_exit(function, block));
         changed |= simplify_switch(function, block);
         changed |= simplify_branch(function, block, settings);
     }
     changed
+}
+
+/// Before a deoptimization, drops the guards that lead to the same place, and what they guard.
+fn trim_exit(function: &mut Function, block: Block) -> bool {
+    let Instruction::Deoptimize { state, reason } = terminator_of(function, block) else {
+        return false;
+    };
+    let same_exit = |inst: Inst| matches!(function[inst], Instruction::Guard { state: other, reason: why, .. } if (other, why) == (state, reason));
+    let idle = |&&inst: &&Inst| same_exit(inst) || function.effects(&function[inst]).is_removable();
+    let Some(&first) =
+        function.body(block).iter().rev().take_while(idle).filter(|&&inst| same_exit(inst)).last()
+    else {
+        return false;
+    };
+    let mut reached = false;
+    function.retain_body(block, |_, inst| {
+        reached |= inst == first;
+        !reached
+    });
+    true
 }
 
 /// Leads `edge` straight to where `onward`, the only way out of its empty target, goes.

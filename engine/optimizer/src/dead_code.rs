@@ -3,9 +3,7 @@
 //! A store into an allocation counts only if something else uses that allocation.
 //! Cost: each live value and each state is visited once.
 
-use gradal_ir::{
-    ControlFlow, Definition, EntityMap, Function, Inst, Instruction, Ordering, State, Value,
-};
+use gradal_ir::{Definition, EntityMap, Function, Inst, Instruction, Ordering, State, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -45,7 +43,7 @@ impl Marker<'_> {
 }
 
 pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
-    let flow = ControlFlow::new(function);
+    let flow = context.flow(function);
     let mut marker = Marker {
         function,
         values: EntityMap::new(function.value_count()),

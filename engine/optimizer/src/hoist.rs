@@ -1,21 +1,19 @@
 //! Moves loop-invariant computations in front of their loop.
 //!
 //! A hoisted value holds a register throughout the loop, so a cheap one moves only if every iteration computes it and
-//! the loop makes no call. Loads and guards stay: in a loop whose first iteration is peeled, `simplify` removes them.
+//! the loop makes no call. Loads and guards stay: they are `peel`'s business.
 
-use gradal_ir::{
-    BinaryOp, Block, ControlFlow, Dominators, Function, Inst, Instruction, Loops, UnaryOp, Value,
-};
+use gradal_ir::{BinaryOp, Block, Dominators, Function, Inst, Instruction, Loops, UnaryOp, Value};
 
 use crate::pipeline::{Context, Wake};
 use crate::rewrite::{add_preheaders, is_cycle_entry};
 
-pub(crate) fn run(function: &mut Function, _: &mut Context<'_>) -> Wake {
-    let flow = ControlFlow::new(function);
+pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
+    let flow = context.flow(function);
     if !flow.order().iter().any(|&block| is_cycle_entry(&flow, block)) {
         return Wake::NONE;
     }
-    let flow = add_preheaders(function, flow);
+    let flow = add_preheaders(function, context);
     let dominators = Dominators::new(&flow);
     let loops = Loops::new(&flow, &dominators);
     let mut emptied = false;

@@ -1,10 +1,12 @@
 //! Gradal's optimizer: a table of passes over [`gradal_ir::Function`]. `docs/optimizer.md` describes them.
 
 mod clean_up;
+mod combine;
 mod dead_code;
 
 mod escape;
 mod hoist;
+mod peel;
 mod pipeline;
 mod rewrite;
 mod settings;

@@ -1,16 +1,17 @@
 //! The pass table and its driver.
 //!
-//! A row runs only if its pass is *awake*. All are at first; a pass falls asleep by running, and wakes those for which
+//! A row runs only if its pass is *awake*. Most are at first; a pass falls asleep by running, and wakes those for which
 //! it may have made work. So repeated rows cost nothing on a function that does not need them.
 
 use std::fmt;
 use std::ops::BitOr;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use gradal_ir::{Function, VerifyError, verify};
+use gradal_ir::{ControlFlow, Function, VerifyError, verify};
 
 use crate::simplify::LoopFacts;
-use crate::{Settings, clean_up, dead_code, escape, hoist, simplify, thread, unbox};
+use crate::{Settings, clean_up, combine, dead_code, escape, hoist, peel, simplify, thread, unbox};
 
 /// A set of passes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +27,10 @@ impl Wake {
     pub const ESCAPE: Self = Self(1 << 5);
     const HOIST: Self = Self(1 << 6);
 
-    const ALL: Self = Self(u16::MAX);
+    const COMBINE: Self = Self(1 << 7);
+    pub const PEEL: Self = Self(1 << 8);
+    /// Peeling waits until `simplify` has shown what is invariant.
+    const INITIALLY: Self = Self(!Self::PEEL.0);
 
     pub fn when(self, condition: bool) -> Self {
         if condition { self } else { Self::NONE }
@@ -45,6 +49,18 @@ impl BitOr for Wake {
 pub(crate) struct Context<'a> {
     pub settings: &'a Settings,
     pub loop_facts: LoopFacts,
+    flow: Option<Rc<ControlFlow>>,
+}
+
+impl Context<'_> {
+    pub fn flow(&mut self, function: &Function) -> Rc<ControlFlow> {
+        Rc::clone(self.flow.get_or_insert_with(|| Rc::new(ControlFlow::new(function))))
+    }
+
+    /// A pass calls this when it adds, removes, moves or redirects an edge.
+    pub fn forget_flow(&mut self) {
+        self.flow = None;
+    }
 }
 
 struct Pass {
@@ -81,6 +97,11 @@ const HOIST: Pass = Pass {
     run: hoist::run,
 };
 
+const PEEL: Pass =
+    Pass { name: "peel", id: Wake::PEEL, enabled: |on| on.schedule_out_of_loops, run: peel::run };
+const COMBINE: Pass =
+    Pass { name: "combine", id: Wake::COMBINE, enabled: |on| on.combine_stores, run: combine::run };
+
 /// Rows that repeat, up to a number of rounds.
 struct Stage {
     rounds: fn(&Settings) -> u32,
@@ -89,14 +110,14 @@ struct Stage {
 
 const PIPELINE: &[Stage] = &[
     // Threading and unboxing come first because they turn what merges hide into plain dataflow.
-    Stage { rounds: |_| 2, passes: &[CLEAN_UP, THREAD, CLEAN_UP, UNBOX, SIMPLIFY] },
+    Stage { rounds: |_| 2, passes: &[CLEAN_UP, THREAD, CLEAN_UP, UNBOX, PEEL, SIMPLIFY] },
     // A dead use would make an object escape. Fields become parameters, which may in turn be unboxed.
     Stage {
         rounds: |settings| settings.escape_analysis_iterations,
         passes: &[CLEAN_UP, DEAD_CODE, ESCAPE, CLEAN_UP, THREAD, CLEAN_UP, UNBOX, SIMPLIFY],
     },
     // Hoisting comes last because it takes values away from the facts that hold where they were.
-    Stage { rounds: |_| 1, passes: &[CLEAN_UP, DEAD_CODE, HOIST, CLEAN_UP] },
+    Stage { rounds: |_| 1, passes: &[CLEAN_UP, DEAD_CODE, HOIST, COMBINE, CLEAN_UP] },
 ];
 
 /// What the optimizer did.
@@ -138,7 +159,7 @@ impl std::error::Error for Error {}
 
 pub fn optimize(function: &mut Function, settings: &Settings) -> Result<Report, Error> {
     let mut driver = Driver::new(function, settings)?;
-    let mut awake = Wake::ALL;
+    let mut awake = Wake::INITIALLY;
     for stage in PIPELINE {
         for pass in (0..(stage.rounds)(settings)).flat_map(|_| stage.passes) {
             if awake.0 & pass.id.0 != 0 {
@@ -171,7 +192,7 @@ struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     fn new(function: &'a mut Function, settings: &'a Settings) -> Result<Self, Error> {
-        let context = Context { settings, loop_facts: LoopFacts::default() };
+        let context = Context { settings, loop_facts: LoopFacts::default(), flow: None };
         let driver = Self { function, context, report: Report::default() };
         driver.check(None, None)?;
         Ok(driver)

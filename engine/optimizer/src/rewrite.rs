@@ -1,11 +1,15 @@
 //! Edits that several passes need.
 
+use std::rc::Rc;
+
 use gradal_ir::{
     Block, ControlFlow, Definition, EdgeId, EntityMap, Function, Inst, Instruction, Predecessor,
     State, Value,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+
+use crate::pipeline::Context;
 
 pub(crate) type Values = SmallVec<[Value; 8]>;
 
@@ -88,6 +92,10 @@ pub(crate) fn split_edge(function: &mut Function, from: Predecessor) -> Predeces
     Predecessor { block, edge }
 }
 
+pub(crate) fn is_zero(function: &Function, value: Value) -> bool {
+    function.as_constant(value) == Some(0) || function.as_box(value) == Some((0, None))
+}
+
 /// Such a value is defined along an edge, so it cannot replace a parameter of a merge.
 pub(crate) fn is_invoke_result(function: &Function, value: Value) -> bool {
     matches!(function.producer(value), Some(Instruction::Invoke { .. }))
@@ -99,8 +107,11 @@ pub(crate) fn is_cycle_entry(flow: &ControlFlow, block: Block) -> bool {
 }
 
 /// Gives every cycle entry a single edge from above, which is a jump, and returns the resulting control flow.
-pub(crate) fn add_preheaders(function: &mut Function, flow: ControlFlow) -> ControlFlow {
-    let blocks = function.block_count();
+pub(crate) fn add_preheaders(
+    function: &mut Function,
+    context: &mut Context<'_>,
+) -> Rc<ControlFlow> {
+    let (flow, blocks) = (context.flow(function), function.block_count());
     for &header in flow.order().iter().filter(|&&block| is_cycle_entry(&flow, block)) {
         let predecessors = flow.predecessors(header);
         match predecessors
@@ -115,7 +126,10 @@ pub(crate) fn add_preheaders(function: &mut Function, flow: ControlFlow) -> Cont
             }
         }
     }
-    if function.block_count() == blocks { flow } else { ControlFlow::new(function) }
+    if function.block_count() != blocks {
+        context.forget_flow();
+    }
+    context.flow(function)
 }
 
 /// Gives `target` parameters of the types that `model` has.
@@ -138,10 +152,14 @@ pub(crate) trait StateMapper {
 
     fn remember(&mut self, state: State, mapped: State);
 
+    /// Comes before the mapping of each frame.
+    fn prepare(&mut self, _state: State) {}
+
     fn map_state(&mut self, state: State) -> State {
         if let Some(mapped) = self.recall(state) {
             return mapped;
         }
+        self.prepare(state);
         let frame = self.function()[state];
         let parent = frame.parent.map(|parent| self.map_state(parent));
         let mut values = SmallVec::<[Value; 32]>::from_slice(&self.function()[frame.values]);

@@ -97,6 +97,8 @@ settings! {
     ConditionalElimination conditional_elimination: bool = true;
     /// Remove guards that cannot fail.
     OptEliminateGuards eliminate_guards: bool = true;
+    /// Let an early guard do the work of a later, stronger one in its block, although it resumes elsewhere.
+    OptEliminatePartiallyRedundantGuards strengthen_guards: bool = true;
     /// Replace a value by a constant where a test has shown them equal.
     ReplaceInputsWithConstantsBasedOnStamps replace_inputs_with_constants: bool = true;
     /// Forward stores and loads to later loads, and remove stores that change nothing or are overwritten.
@@ -113,6 +115,8 @@ settings! {
     MaximumEscapeAnalysisArrayLength maximum_escape_analysis_array_length: u32 = 32;
     /// Let a removed allocation still use up the nursery, for programs that can observe collections.
     ChargeRemovedAllocations charge_removed_allocations: bool = false;
-    /// Compute loop-invariant values before the loop.
+    /// Initialize a word's narrow fields with one store.
+    OptCombineStores combine_stores: bool = true;
+    /// Run loop-invariant computations, loads and guards before the loop.
     OptScheduleOutOfLoops schedule_out_of_loops: bool = true;
 }

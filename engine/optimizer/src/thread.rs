@@ -34,7 +34,7 @@ enum Outcome {
 type Versions = FxHashMap<(Value, Block), Value>;
 
 pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
-    let flow = ControlFlow::new(function);
+    let flow = context.flow(function);
     let limit = context.settings.tail_duplication_size as usize;
     let mut plans: Vec<(Block, EdgeId, Outcome)> = Vec::new();
     let mut planned = EntityMap::<Block, bool>::default();
@@ -70,7 +70,8 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
             function[edge].target = copy;
         }
     }
-    let flow = ControlFlow::new(function);
+    context.forget_flow();
+    let flow = context.flow(function);
     let repair = Repair {
         dominators: Dominators::new(&flow),
         flow: &flow,

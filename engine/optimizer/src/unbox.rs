@@ -30,8 +30,8 @@ impl Kind {
     }
 }
 
-pub(crate) fn run(function: &mut Function, _: &mut Context<'_>) -> Wake {
-    let flow = ControlFlow::new(function);
+pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
+    let flow = context.flow(function);
     let mut candidates: Vec<(Block, usize, Value)> = Vec::new();
     for &block in &flow.order()[1..] {
         let parameters = function.parameters(block).iter().enumerate();

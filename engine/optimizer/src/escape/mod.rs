@@ -16,12 +16,15 @@ use gradal_ir::{
     Loops, Ordering, State, Type, Value, VirtualField,
 };
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use self::merge::{Header, Lessons};
 use self::object::{Alias, Field, Layout, Object, ObjectId, Objects, Status};
 use crate::Settings;
 use crate::pipeline::{Context, Wake};
-use crate::rewrite::{Replacements, StateMapper, add_preheaders, copy_virtual, is_cycle_entry};
+use crate::rewrite::{
+    Replacements, StateMapper, add_preheaders, copy_virtual, is_cycle_entry, is_zero,
+};
 
 /// The most objects tracked along one path, which bounds the cost of each block.
 const MAXIMUM_TRACKED: usize = 128;
@@ -54,12 +57,12 @@ struct Analysis<'a> {
 
 pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
     let settings = context.settings;
-    let flow = ControlFlow::new(function);
+    let flow = context.flow(function);
     let mut insts = flow.order().iter().flat_map(|&block| function.body(block));
     if !insts.any(|&inst| trackable_size(function, inst, settings).is_some()) {
         return Wake::NONE;
     }
-    let flow = add_preheaders(function, flow);
+    let flow = add_preheaders(function, context);
     let loops = Loops::new(&flow, &Dominators::new(&flow));
     if loops.has_irreducible_cycle() {
         return Wake::NONE;
@@ -67,6 +70,7 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
     let may_guess = flow.order().iter().any(|&block| flow.predecessors(block).len() > 1);
     let input = may_guess.then(|| function.clone());
     let last_uses = lifetime::last_uses(function, &flow);
+    let blocks = function.block_count();
     let mut lessons = Lessons::default();
     for _ in 0..=settings.escape_analysis_loop_cutoff {
         let analysis = Analysis {
@@ -90,7 +94,12 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
             function,
         };
         match analysis.walk() {
-            Some(woken) => return woken,
+            Some(woken) => {
+                if function.block_count() != blocks {
+                    context.forget_flow();
+                }
+                return woken;
+            }
             None => function.clone_from(input.as_ref().expect("only merges lead to guesses")),
         }
     }
@@ -107,6 +116,7 @@ fn trackable_size(function: &Function, inst: Inst, settings: &Settings) -> Optio
 impl Analysis<'_> {
     /// Returns `None` if a guess proved wrong.
     fn walk(mut self) -> Option<Wake> {
+        let mut previous = None;
         for &block in self.flow.order() {
             if is_cycle_entry(self.flow, block) {
                 self.enter_loop(block);
@@ -114,7 +124,11 @@ impl Analysis<'_> {
                 self.enter_block(block);
             }
             self.block = block;
-            self.forget_descriptions();
+            // A description may need boxes, which must dominate its uses.
+            if !matches!(self.flow.predecessors(block), [only] if Some(only.block) == previous) {
+                self.forget_descriptions();
+            }
+            previous = Some(block);
             for inst in
                 self.function.take_body(block).into_iter().chain(self.function.terminator(block))
             {
@@ -151,7 +165,8 @@ impl Analysis<'_> {
                     self.block,
                     Layout { header, size: bytes, zero_from },
                 );
-                self.state.set(id, Status::Virtual(Default::default()));
+                self.state
+                    .set(id, Status::Virtual(Vec::with_capacity(bytes as usize / 8 + 4).into()));
                 if self.settings.charge_removed_allocations {
                     let charge = self
                         .function
@@ -188,7 +203,7 @@ impl Analysis<'_> {
                 else {
                     return false;
                 };
-                self.forget_descriptions();
+                self.note_change(id);
                 return self.write(id, Field { offset, value, class: access.alias });
             }
             _ => None,
@@ -227,6 +242,12 @@ impl Analysis<'_> {
         self.function.place(self.block, inst);
     }
 
+    fn note_change(&mut self, id: ObjectId) {
+        if self.described_values.contains_key(&self.objects[id].name) {
+            self.forget_descriptions();
+        }
+    }
+
     fn forget_descriptions(&mut self) {
         self.described_states.clear();
         self.described_values.clear();
@@ -261,6 +282,10 @@ impl StateMapper for Analysis<'_> {
         if alias.is_none() && self.function.as_virtual(value).is_none() {
             return original;
         }
+        // All names of an object share one description.
+        let value = alias
+            .filter(|alias| alias.tag.is_none())
+            .map_or(value, |alias| self.objects[alias.object].name);
         if let Some(&described) = self.described_values.get(&value) {
             return described;
         }
@@ -278,11 +303,13 @@ impl StateMapper for Analysis<'_> {
                 let Layout { header, size, .. } = self.objects[object].layout;
                 let described = self.function.new_virtual(header, size);
                 self.described_values.insert(value, described);
+                let written: SmallVec<[_; 16]> =
+                    fields.iter().filter(|field| !is_zero(self.function, field.value)).collect();
                 let describe = |field: &Field| VirtualField {
                     offset: field.offset,
                     value: self.map_value(field.value),
                 };
-                let fields: Vec<_> = fields.iter().map(describe).collect();
+                let fields: SmallVec<[_; 16]> = written.into_iter().map(describe).collect();
                 self.function.set_virtual_fields(described, &fields);
                 described
             }

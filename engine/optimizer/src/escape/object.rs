@@ -5,6 +5,7 @@ use std::rc::Rc;
 use gradal_ir::{Access, Address, AliasClass, Block, Inst, Type, Value};
 
 use super::Analysis;
+use crate::rewrite::is_zero;
 
 pub(super) type ObjectId = usize;
 /// Names an object or a guess in the same way on every walk.
@@ -80,6 +81,18 @@ impl Objects {
         match self.get(id)? {
             Status::Virtual(fields) => Some(fields),
             _ => None,
+        }
+    }
+
+    /// The fields of a virtual object, no longer shared with any other state.
+    fn fields_mut(&mut self, id: ObjectId) -> &mut Vec<Field> {
+        let entries = Rc::make_mut(&mut self.0);
+        match entries
+            .binary_search_by_key(&id, |entry| entry.0)
+            .map(|position| &mut entries[position].1)
+        {
+            Ok(Status::Virtual(fields)) => Rc::make_mut(fields),
+            _ => unreachable!("the object is virtual"),
         }
     }
 
@@ -161,15 +174,17 @@ impl Analysis<'_> {
 
     /// Returns false if the store covers only part of a field, or several.
     pub(super) fn write(&mut self, id: ObjectId, field: Field) -> bool {
-        let Some(mut fields) = self.state.fields(id).map(|fields| fields.to_vec()) else {
+        let ty = self.function.type_of(field.value);
+        let Some(place) =
+            self.state.fields(id).and_then(|fields| self.locate(fields, field.offset, ty))
+        else {
             return false;
         };
-        match self.locate(&fields, field.offset, self.function.type_of(field.value)) {
-            Some(Ok(position)) => fields[position] = field,
-            Some(Err(position)) => fields.insert(position, field),
-            None => return false,
+        let fields = self.state.fields_mut(id);
+        match place {
+            Ok(position) => fields[position] = field,
+            Err(position) => fields.insert(position, field),
         }
-        self.state.set(id, Status::Virtual(Rc::new(fields)));
         true
     }
 
@@ -191,7 +206,7 @@ impl Analysis<'_> {
     }
 
     fn materialize(&mut self, id: ObjectId) -> Value {
-        self.forget_descriptions();
+        self.note_change(id);
         let fields = Rc::clone(self.state.fields(id).expect("the object is virtual"));
         let Object { layout: Layout { header, size, mut zero_from }, home, .. } = self.objects[id];
         // Whole words that are about to be stored need no zeroing.
@@ -207,9 +222,8 @@ impl Analysis<'_> {
         self.objects[id].paid |= self.loops.depth(self.block) >= self.loops.depth(home);
         for field in fields.iter() {
             let value = self.real(field.value);
-            let is_zero = self.function.as_constant(value) == Some(0)
-                || self.function.as_box(value) == Some((0, None));
-            if !is_zero || field.offset < zero_from {
+
+            if !is_zero(self.function, value) || field.offset < zero_from {
                 let address = Address::new(object, field.offset as i32);
                 self.function.at(self.block).store(
                     address,

@@ -11,6 +11,8 @@ use super::Simplifier;
 
 /// How many instructions a fact is followed back through.
 const DEPTH: u32 = 5;
+/// A wider range of tags is not worth turning into a set.
+const FEW_TAGS: i64 = 32;
 
 impl Simplifier<'_> {
     /// The test behind a condition, and whether the condition is its opposite.
@@ -48,6 +50,7 @@ impl Simplifier<'_> {
             {
                 Stamp::Integer(IntegerStamp::boolean(self.decide_comparison(op, left, right)))
             }
+            Some(Instruction::Unbox { ty: Type::Ref, .. }) => Stamp::NonNull,
             _ => stamp,
         }
     }
@@ -185,7 +188,9 @@ impl Simplifier<'_> {
                 let narrower = known.convert(ConvertOp::Truncate, self.function.type_of(operand));
                 self.narrow(operand, Stamp::Integer(narrower), depth - 1);
             }
-            (Instruction::TagOf { operand }, _) => {
+            (Instruction::TagOf { operand }, _)
+                if known.max().saturating_sub(known.min()) < FEW_TAGS =>
+            {
                 let tags = (known.min().max(0)..=known.max().min(255))
                     .filter(|&tag| known.contains(tag as u64));
                 let tags = tags.fold(TagSet::EMPTY, |set, tag| set.union(TagSet::only(tag as u8)));

@@ -2,18 +2,35 @@
 //!
 //! A guard that passes is almost free, so several simple ones beat computing their combination.
 
-use gradal_ir::{BinaryOp, CompareOp, Instruction, Stamp, State, TagSet, Value};
+use gradal_ir::{BinaryOp, CompareOp, Inst, Instruction, Stamp, State, TagSet, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Simplifier;
 use crate::rewrite::StateMapper;
 
 /// How many times a guard may be split, one within the other.
 pub(super) const SPLIT_DEPTH: u32 = 4;
+const MAXIMUM_EXCLUSIONS: usize = 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Exit {
     pub state: State,
     pub reason: u32,
+}
+
+/// Lets `x != a` followed by `x == b` become one guard, at the place of the first.
+#[derive(Default)]
+pub(super) struct Guards {
+    /// The block's latest guards that exclude one value of an operand, since its last call.
+    exclusions: Vec<(Value, Exit, Inst)>,
+    /// For each guard that has taken over a later one's test, that test.
+    moved_tests: FxHashMap<Inst, Inst>,
+}
+
+impl Guards {
+    pub fn forget_exclusions(&mut self) {
+        self.exclusions.clear();
+    }
 }
 
 impl Simplifier<'_> {
@@ -38,13 +55,80 @@ impl Simplifier<'_> {
             _ => {}
         }
         let goes_on = self.split_guard(condition, expected, exit, depth).unwrap_or_else(|| {
-            let state = self.map_state(exit.state);
-            let guard = self.function.at(self.block).guard(condition, expected, state, exit.reason);
-            self.apply_effects(guard);
+            self.add_guard(condition, expected, exit);
             true
         });
         self.learn(condition, expected);
         goes_on
+    }
+
+    fn add_guard(&mut self, condition: Value, expected: bool, exit: Exit) {
+        let operand = match self.function.producer(condition) {
+            Some(&Instruction::Compare { op: CompareOp::Equal, left, right })
+                if self.settings.conditional_elimination =>
+            {
+                self.function.as_constant(right).map(|_| left)
+            }
+            _ => None,
+        };
+        let can_serve = |earlier: &(Value, Exit, Inst)| {
+            Some(earlier.0) == operand
+                && (earlier.1 == exit
+                    || self.settings.strengthen_guards && earlier.1.reason == exit.reason)
+        };
+        if expected
+            && self.settings.eliminate_guards
+            && let Some(position) = self.guards.exclusions.iter().rposition(can_serve)
+        {
+            let (.., guard) = self.guards.exclusions.remove(position);
+            // The earlier guard's condition is false here, so the two constants differ and this test implies that one.
+            let state = self.function[guard].state().expect("a guard has a state");
+            self.function[guard] =
+                Instruction::Guard { condition, expected, state, reason: exit.reason };
+            self.guards
+                .moved_tests
+                .extend(self.function.defining_inst(condition).map(|test| (guard, test)));
+            return;
+        }
+        let state = self.map_state(exit.state);
+        let guard = self.function.at(self.block).guard(condition, expected, state, exit.reason);
+        self.apply_effects(guard);
+        // Passing over another exit changes where a failure resumes.
+        let keeps_all = self.settings.strengthen_guards;
+        let exclusions = &mut self.guards.exclusions;
+        exclusions.retain(|earlier| keeps_all || earlier.1 == exit);
+        if exclusions.len() == MAXIMUM_EXCLUSIONS {
+            exclusions.remove(0);
+        }
+        exclusions.extend(operand.filter(|_| !expected).map(|operand| (operand, exit, guard)));
+    }
+
+    /// Puts each moved test in front of its guard.
+    pub(super) fn finish_guards(&mut self) {
+        self.guards.forget_exclusions();
+        if self.guards.moved_tests.is_empty() {
+            return;
+        }
+        let moved = std::mem::take(&mut self.guards.moved_tests);
+        let mut waiting: FxHashSet<Inst> = moved
+            .values()
+            .copied()
+            .filter(|&test| self.function.block_of(test) == self.block)
+            .collect();
+        let tests = waiting.clone();
+        for inst in self.function.take_body(self.block) {
+            for inst in moved
+                .get(&inst)
+                .copied()
+                .filter(|test| tests.contains(test))
+                .into_iter()
+                .chain([inst])
+            {
+                if !tests.contains(&inst) || waiting.remove(&inst) {
+                    self.function.place(self.block, inst);
+                }
+            }
+        }
     }
 
     fn split_guard(

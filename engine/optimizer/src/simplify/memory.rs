@@ -12,6 +12,7 @@ use gradal_ir::{
 use smallvec::SmallVec;
 
 use super::Simplifier;
+use crate::rewrite::is_zero;
 
 /// The most places remembered at once, which bounds the cost of each access. The oldest go first.
 const CAPACITY: usize = 96;
@@ -324,12 +325,16 @@ impl Simplifier<'_> {
             known.is(&place)
                 && matches!(content, Content::Value(held) if self.facts.equivalent(held) == value)
         };
-        let is_zero = self.function.as_constant(value) == Some(0)
-            || self.function.as_box(value) == Some((0, None));
-        if self.memory.known.iter().any(holds_value) || is_zero && self.is_zeroed(&place) {
+
+        if self.memory.known.iter().any(holds_value)
+            || is_zero(self.function, value) && self.is_zeroed(&place)
+        {
             return;
         }
         self.function.place(self.block, inst);
+        if !self.settings.strengthen_guards {
+            self.guards.forget_exclusions();
+        }
         let unread = &mut self.tracker.unread;
         if let Some(position) = unread.iter().position(|(earlier, _)| earlier.is(&place)) {
             self.tracker.overwritten.push(unread.remove(position).1);
@@ -386,6 +391,9 @@ impl Simplifier<'_> {
         let effects = self.function.effects(&instruction);
         self.function
             .for_each_operand(inst, |operand| self.tracker.note_escape(self.function, operand));
+        if effects.writes.is_some() || effects.safepoint || instruction.call().is_some() {
+            self.guards.forget_exclusions();
+        }
         if effects.reads.is_some() || effects.exits || effects.ordered {
             self.tracker.unread.clear();
         }
@@ -420,13 +428,24 @@ impl Simplifier<'_> {
             self.function
                 .retain_body(self.block, |_, inst| overwritten.binary_search(&inst).is_err());
         }
-        self.memory_after[self.block] = Some(std::mem::take(&mut self.memory));
+        self.memory_after[self.block] =
+            (self.memory.clone().into(), self.function.edges(self.block).count());
     }
 
     /// Starts the block with what all its live predecessors know. `complete` says that it will get no others.
     pub(super) fn merge_memory(&mut self, predecessors: &[Predecessor], complete: bool) {
+        self.intersect_memory(predecessors, complete);
+        // The last successor then owns its memory, and need not copy it.
+        for from in predecessors {
+            let (memory, askers) = &mut self.memory_after[from.block];
+            *askers -= 1;
+            memory.take_if(|_| *askers == 0);
+        }
+    }
+
+    fn intersect_memory(&mut self, predecessors: &[Predecessor], complete: bool) {
         let after = |from: &Predecessor| {
-            self.memory_after[from.block].as_ref().expect("a live edge's source was visited")
+            self.memory_after[from.block].0.as_ref().expect("a live edge's source was visited")
         };
         if predecessors.iter().all(|from| Rc::ptr_eq(after(from), after(&predecessors[0]))) {
             self.memory = Rc::clone(after(&predecessors[0]));

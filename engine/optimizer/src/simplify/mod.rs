@@ -16,12 +16,12 @@ use std::rc::Rc;
 
 use gradal_ir::{
     Block, CallKind, CalleeId, Case, ControlFlow, Dominators, EdgeId, EntityMap, Function, Inst,
-    Instruction, Likelihood, Loops, Predecessor, Stamp, State, Type, Value,
+    Instruction, Likelihood, Loops, Predecessor, Stamp, State, Type, Value, VirtualId,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::guards::{Exit, SPLIT_DEPTH};
+use self::guards::{Exit, Guards, SPLIT_DEPTH};
 pub(crate) use self::loops::LoopFacts;
 use self::{facts::Facts, memory::Memory, memory::Tracker};
 use crate::Settings;
@@ -42,20 +42,23 @@ struct Simplifier<'a> {
     numbers: FxHashMap<Instruction, (Value, Block)>,
     pure_calls: FxHashMap<(CalleeId, Value, Values), Inst>,
     states: EntityMap<State, Option<(State, Block)>>,
+    prepared_objects: EntityMap<VirtualId, bool>,
+    guards: Guards,
     live_edges: EntityMap<EdgeId, bool>,
     /// Blocks whose parameters have the stamps of at least one edge.
     reached: EntityMap<Block, bool>,
     /// The type that the payload of each tag was last seen to have.
     payload_types: [Option<Type>; 256],
     memory: Rc<Memory>,
-    memory_after: EntityMap<Block, Option<Rc<Memory>>>,
+    /// With the number of edges that have yet to ask for it.
+    memory_after: EntityMap<Block, (Option<Rc<Memory>>, usize)>,
     tracker: Tracker,
     /// Whether an edge was removed or an argument changed.
     changed_control: bool,
 }
 
 pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
-    let flow = ControlFlow::new(function);
+    let flow = context.flow(function);
     let cycles = flow.order().iter().any(|&block| is_cycle_entry(&flow, block)).then(|| {
         let dominators = Dominators::new(&flow);
         (Loops::new(&flow, &dominators), dominators)
@@ -70,6 +73,8 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
         numbers: FxHashMap::with_capacity_and_hasher(function.inst_count() / 4, Default::default()),
         pure_calls: FxHashMap::default(),
         states: EntityMap::new(function.state_count()),
+        prepared_objects: EntityMap::default(),
+        guards: Guards::default(),
         live_edges: EntityMap::new(function.edge_count()),
         reached: EntityMap::new(function.block_count()),
         payload_types: [None; 256],
@@ -84,13 +89,15 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
             simplifier.visit_block();
         }
     }
-    let Simplifier { replacements, changed_control, .. } = simplifier;
-    replacements.apply(function);
+    let Simplifier { changed_control, .. } = simplifier;
+    if changed_control {
+        context.forget_flow();
+    }
     // The first walk meets each loop knowing nothing of its back edges.
     let natural = cycles.is_some_and(|(loops, _)| !loops.has_irreducible_cycle());
     let again = context.loop_facts.finish_walk(natural);
     Wake::DEAD_CODE
-        | Wake::SIMPLIFY.when(again)
+        | (Wake::SIMPLIFY | Wake::PEEL).when(again)
         | (Wake::CLEAN_UP | Wake::THREAD | Wake::UNBOX).when(changed_control)
 }
 
@@ -155,6 +162,7 @@ impl Simplifier<'_> {
             }
         }
         self.finish_memory();
+        self.finish_guards();
         let edges: SmallVec<[EdgeId; 4]> = self.function.edges(block).collect();
         edges.into_iter().for_each(|edge| self.leave_along(edge));
         self.facts.leave();
@@ -425,11 +433,29 @@ impl StateMapper for Simplifier<'_> {
     }
 
     fn map_value(&mut self, value: Value) -> Value {
-        // A replacement alone needs no copy of the state: it is applied everywhere at the end.
-        let replaced = self.replacements.resolve(value);
-        Some(self.facts.equivalent(replaced))
-            .filter(|&equivalent| equivalent != replaced)
-            .unwrap_or(value)
+        self.facts.equivalent(value)
+    }
+
+    /// A replacement holds everywhere, so it needs no copy of the state.
+    fn prepare(&mut self, state: State) {
+        let mut objects = SmallVec::<[VirtualId; 8]>::new();
+        let values = self.function[state].values;
+        for position in 0..values.len() {
+            let value = self.replacements.resolve(self.function[values][position]);
+            self.function[values][position] = value;
+            objects.extend(self.function.as_virtual(value));
+        }
+        while let Some(id) = objects.pop() {
+            if std::mem::replace(&mut self.prepared_objects[id], true) {
+                continue;
+            }
+            let fields = self.function[id].fields;
+            for position in 0..fields.len() {
+                let value = self.replacements.resolve(self.function[fields][position].value);
+                self.function[fields][position].value = value;
+                objects.extend(self.function.as_virtual(value));
+            }
+        }
     }
 
     fn recall(&self, state: State) -> Option<State> {

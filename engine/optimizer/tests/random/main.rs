@@ -9,7 +9,7 @@ use crate::generate::{Random, generate};
 use crate::machine::Machine;
 
 const PASSES: &[&str] =
-    &["clean-up", "thread", "unbox", "simplify", "dead-code", "escape", "hoist"];
+    &["clean-up", "thread", "unbox", "simplify", "dead-code", "escape", "hoist", "peel"];
 
 fn check(seed: u64) {
     let mut machine = Machine::new();
@@ -17,6 +17,8 @@ fn check(seed: u64) {
     let mut random = Random(!seed);
     let settings = Settings {
         verify_phases: true,
+        // It makes a doomed run exit earlier.
+        strengthen_guards: false,
         charge_removed_allocations: seed % 16 == 1,
         ..Settings::default()
     };

@@ -113,7 +113,7 @@ impl<'a> Lexer<'a> {
         self.line = self.line.saturating_add(1);
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_spaces(&mut self) {
         loop {
             match self.peek() {
@@ -125,7 +125,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Skips white space and comments.
-    #[inline]
+    #[inline(always)]
     fn skip_blanks(&mut self) -> Result<()> {
         self.skip_spaces();
         while self.source[self.position..].starts_with(b"--") {

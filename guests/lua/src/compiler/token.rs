@@ -33,6 +33,7 @@ impl<'a> Symbols<'a> {
         symbols
     }
 
+    #[inline]
     pub fn intern(&mut self, text: &'a [u8]) -> Symbol {
         *self.by_text.entry(text).or_insert_with(|| {
             self.texts.push(text);
@@ -65,6 +66,7 @@ macro_rules! tokens {
         }
 
         impl Token {
+            #[inline]
             pub fn keyword(word: &[u8]) -> Option<Self> {
                 match word {
                     $($word => Some(Self::$keyword),)*

@@ -114,12 +114,14 @@ impl<'a> Generator<'a, '_, '_> {
         self.prototype.instructions.len() as Pc
     }
 
+    #[inline]
     fn emit(&mut self, instruction: Instruction, line: u32) {
         self.prototype.instructions.push(instruction);
         self.prototype.lines.push(line);
     }
 
     /// Takes `count` registers and returns the first.
+    #[inline]
     fn reserve(&mut self, count: usize) -> Register {
         let first = self.free;
         match Register::try_from(usize::from(first) + count) {

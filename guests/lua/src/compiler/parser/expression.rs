@@ -89,6 +89,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn ending_here(&self, kind: ExpressionKind<'a>) -> Expression<'a> {
         Expression { kind, line: self.last_line }
     }
@@ -207,6 +208,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A name, or an expression in parentheses.
+    #[inline]
     pub(super) fn primary(&mut self) -> Result<Expression<'a>> {
         let line = self.line();
         if let Token::Name(name) = self.token {
@@ -232,10 +234,12 @@ impl<'a> Parser<'a> {
     }
 
     /// Applies any indexing and calls that follow to `base`.
+    #[inline]
     pub(super) fn suffixes(&mut self, base: Expression<'a>) -> Result<Expression<'a>> {
-        if !self.suffix_follows() {
-            return Ok(base);
-        }
+        if self.suffix_follows() { self.path(base) } else { Ok(base) }
+    }
+
+    fn path(&mut self, base: Expression<'a>) -> Result<Expression<'a>> {
         let start = self.lists.suffixes.len();
         while self.suffix_follows() {
             let suffix = match self.token {
@@ -254,6 +258,7 @@ impl<'a> Parser<'a> {
         self.ending_here(ExpressionKind::Path(self.arena.alloc(Path { base, suffixes })))
     }
 
+    #[inline]
     pub(super) fn index(&mut self, table: Expression<'a>, key: Expression<'a>) -> Expression<'a> {
         if let (ExpressionKind::Upvalue(upvalue), Some(Literal::String(name))) =
             (table.kind, key.literal())

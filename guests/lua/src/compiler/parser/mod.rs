@@ -67,6 +67,7 @@ impl Parser<'_> {
         self.lexer.line
     }
 
+    #[inline]
     fn advance(&mut self) -> Result<()> {
         self.last_line = self.lexer.line;
         self.token = self.lexer.next_token()?;
@@ -88,6 +89,7 @@ impl Parser<'_> {
         Ok(found)
     }
 
+    #[inline]
     fn check(&self, token: Token) -> Result<()> {
         if self.is_at(token) {
             Ok(())
@@ -96,6 +98,7 @@ impl Parser<'_> {
         }
     }
 
+    #[inline]
     fn expect(&mut self, token: Token) -> Result<()> {
         self.check(token)?;
         self.advance()

@@ -210,6 +210,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The variable that `name` means here, unless it is global.
+    #[inline]
     pub(super) fn lookup(&self, name: Symbol) -> Option<(usize, &'a Variable)> {
         let index = (*self.scopes.innermost.get(name.index())?)? as usize;
         Some((index, self.scopes.bindings[index].variable))

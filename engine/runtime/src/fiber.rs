@@ -152,6 +152,14 @@ impl<L: Language> Fiber<L> {
         self.state.status.get()
     }
 
+    /// Finishes a fiber that is unstarted or suspended, without unwinding its frames.
+    pub fn abandon(&self) {
+        if matches!(self.status(), FiberStatus::Unstarted | FiberStatus::Suspended) {
+            self.state.status.set(FiberStatus::Finished);
+            self.state.stack.vacate();
+        }
+    }
+
     pub(crate) fn stack_in(&self, thread: &Thread) -> Option<&Stack> {
         let is_reachable =
             Rc::ptr_eq(&self.state.majors, &thread.fibers.majors) && self.state.is_intact();

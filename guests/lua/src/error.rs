@@ -16,6 +16,9 @@ pub fn throw(vm: &mut Vm) -> Thrown {
     let handler = realm.running.get().handler.get();
     if handler.is_nil() {
         realm.error.set(vm.heap(), value);
+    } else if let Value::False = handler {
+        realm.error.set(vm.heap(), value);
+        coroutine::fail_in_place(vm);
     } else if realm.native_depth.get() >= HOPELESS_DEPTH {
         return throw_unhandled(vm, "C stack overflow");
     } else {

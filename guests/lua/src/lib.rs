@@ -7,16 +7,19 @@ pub mod error;
 pub mod function;
 mod hooks;
 mod interpreter;
+pub mod library;
 pub mod meta;
 pub mod native;
 pub mod number;
 pub mod realm;
+mod state;
 pub mod string;
 pub mod table;
 pub mod text;
 pub mod value;
 
 pub use interpreter::{Code, Lua};
+pub use state::State;
 pub use value::Value;
 
 /// A thread's access to a Lua isolate.

@@ -6,11 +6,12 @@
 use gradal_framework::{Callee, MAXIMUM_TRANSFER, Outcome, boundary};
 
 use crate::error::{self, Operand};
+use crate::native::Arguments;
 use crate::number::{self, Operator};
 use crate::string::{self, Str};
 use crate::table::{BadKey, Table, TableRef, flag};
 use crate::text::number::{format_float, format_integer};
-use crate::{Value, Vm};
+use crate::{Value, Vm, hooks};
 
 /// A chain of `__index` or `__newindex` that is longer is taken for a loop.
 const LONGEST_CHAIN: usize = 2000;
@@ -445,11 +446,21 @@ pub fn run_finalizers(vm: &mut Vm) {
             .unwrap_or_default();
         let finalizer = metamethod(vm, value, Event::Gc);
         if !finalizer.is_nil() {
-            vm.transfer_two(finalizer, value);
-            if crate::native::without_yielding(vm, |vm| error::protect(vm, call)).is_err() {
-                error::take(vm);
+            vm.transfer_three(vm.realm().finalizer_caller.get(), finalizer, value);
+            if hooks::suppressed(vm, |vm| error::protect(vm, call)).is_err() {
+                let message = match error::take(vm) {
+                    Value::String(message) => message.items(),
+                    _ => b"error object is not a string",
+                };
+                vm.realm().library.warn(&[b"error in __gc (", message, b")"].concat());
             }
         }
     }
     vm.realm().is_finalizing.set(false);
+}
+
+/// A native function that calls its first argument on its second.
+pub(crate) fn call_finalizer(vm: &mut Vm, arguments: Arguments<'_>) -> Outcome {
+    vm.transfer_two(arguments.get(vm, 1), arguments.get(vm, 2));
+    call(vm)
 }

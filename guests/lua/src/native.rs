@@ -48,27 +48,37 @@ pub fn without_yielding<R>(vm: &mut Vm, body: impl FnOnce(&mut Vm) -> R) -> R {
     result
 }
 
-/// Calls `function` on what is in the transfer buffer.
+/// From a native function, runs `body` as something that a coroutine can yield across. The function must own nothing
+/// that needs dropping, since a suspended coroutine is never unwound.
+pub fn allowing_yields<R>(vm: &mut Vm, body: impl FnOnce(&mut Vm) -> R) -> R {
+    let depth = vm.realm().native_depth.get();
+    vm.realm().native_depth.set(depth - 1);
+    let result = body(vm);
+    vm.realm().native_depth.set(depth);
+    result
+}
+
+/// Calls `function` on what is in the transfer buffer, which it finds there too.
 #[inline(always)]
 pub(crate) fn run(vm: &mut Vm, function: NativeFunction) -> Outcome {
     vm.scope_of_transfer(|vm, arguments| {
         without_yielding(vm, |vm| {
             let realm = vm.realm();
             if realm.native_depth.get() == MAXIMUM_NATIVE_DEPTH || realm.is_hooked.get() {
-                return run_carefully(vm, function, arguments);
+                enter_carefully(vm)?;
             }
-            function(vm, arguments)
+            function(vm, arguments)?;
+            if vm.realm().is_hooked.get() { hooks::on_return(vm) } else { Ok(()) }
         })
     })
 }
 
 #[cold]
-fn run_carefully(vm: &mut Vm, function: NativeFunction, arguments: Arguments<'_>) -> Outcome {
+#[inline(never)]
+fn enter_carefully(vm: &mut Vm) -> Outcome {
     // Past the limit only a message handler runs, until the stack itself is full.
     if vm.realm().native_depth.get() == MAXIMUM_NATIVE_DEPTH {
         return Err(error::raise(vm, "C stack overflow"));
     }
-    hooks::on_call(vm)?;
-    function(vm, arguments)?;
-    hooks::on_return(vm)
+    hooks::on_call(vm)
 }

@@ -5,11 +5,13 @@ use std::cell::{Cell, RefCell};
 use gradal_framework::{Allocator, Array, Assumption, Field, Gc, Layout};
 
 use crate::coroutine::Coroutine;
-use crate::meta::Event;
+use crate::library::Library;
+use crate::meta::{self, Event};
+use crate::native::new_function;
 use crate::string::{self, Str};
 use crate::table::{Keys, MAXIMUM_INLINE_FIELDS, Property, Shape, ShapeRef, Table, TableRef};
 use crate::value::{List, Type};
-use crate::{Value, Vm};
+use crate::{Value, Vm, hooks};
 
 #[derive(Layout)]
 pub struct Realm<'m> {
@@ -43,12 +45,19 @@ pub struct Realm<'m> {
     /// How many native functions, finalizers, hooks and message handlers the running coroutine is inside. It cannot
     /// yield across them.
     pub native_depth: Cell<u32>,
-    /// Some coroutine has a hook.
+    /// The running coroutine has a hook.
     pub is_hooked: Cell<bool>,
     pub(crate) is_finalizing: Cell<bool>,
     /// For building a string without calling back into Lua meanwhile.
     #[untraced]
     pub scratch: RefCell<Vec<u8>>,
+    /// How many coroutines are waiting for one that they have resumed.
+    pub(crate) resume_depth: Cell<u32>,
+    pub(crate) hook_functions: Field<Option<TableRef<'m>>>,
+    /// The native functions through which hooks and finalizers are called, so that the stack shows what they are.
+    pub(crate) hook_caller: Field<Value<'m>>,
+    pub(crate) finalizer_caller: Field<Value<'m>>,
+    pub library: Library<'m>,
 }
 
 fn strings<'m>(heap: &'m Allocator, texts: &[&str]) -> Gc<'m, Array<Str<'m>>> {
@@ -86,6 +95,11 @@ impl<'m> Realm<'m> {
             is_hooked: Cell::new(false),
             is_finalizing: Cell::new(false),
             scratch: RefCell::default(),
+            resume_depth: Cell::new(0),
+            hook_functions: Field::default(),
+            hook_caller: Field::default(),
+            finalizer_caller: Field::default(),
+            library: Library::default(),
         }
     }
 
@@ -105,6 +119,11 @@ pub fn initialize(vm: &Vm) {
         table.set(vm.heap(), Some(Table::create(vm)));
     }
     realm.globals().watch(vm);
+    realm
+        .hook_caller
+        .set(vm.heap(), Value::Function(new_function(vm, "hook caller", hooks::call_hook, &[])));
+    let finalizer_caller = new_function(vm, "finalizer caller", meta::call_finalizer, &[]);
+    realm.finalizer_caller.set(vm.heap(), Value::Function(finalizer_caller));
     realm.registry().set_integer(vm, 1, Value::Coroutine(realm.main));
     realm.registry().set_integer(vm, 2, Value::Table(realm.globals()));
 }

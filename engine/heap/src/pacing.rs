@@ -5,9 +5,13 @@ use crate::Config;
 const FIRST_BUDGET: usize = 32 << 10;
 /// The nursery doubles up to here whatever survives, which spreads a collection's fixed costs.
 const COMFORTABLE_BUDGET: usize = 1 << 20;
-/// It grows up to here, or to the size of the old space, while objects survive.
+/// It grows up to here while any objects survive. Past this it leaves the caches, which pays only if many survive.
 const GENEROUS_BUDGET: usize = 8 << 20;
 const SMALLEST_HEADROOM: usize = 256 << 10;
+/// While major collections are frequent, the headroom is tripled, but grows by no more than this.
+const LARGEST_EXTRA_HEADROOM: usize = 64 << 20;
+/// They count as frequent when less than this many times the live bytes were allocated between two.
+const FREQUENT: usize = 32;
 /// Bounds on `patience`.
 const EAGER: usize = 4;
 const RELAXED: usize = 128;
@@ -23,6 +27,7 @@ pub(crate) struct Pacing {
     /// Bytes allocated since the last major collection, young ones included.
     allocated: usize,
     minors: usize,
+    majors_are_frequent: bool,
     /// Whether weak references or finalizers let the program see that a major collection is late.
     observed: bool,
     /// While observed, a major collection is due after allocating this many times the live bytes. It doubles each
@@ -42,6 +47,7 @@ impl Pacing {
             live: 0,
             allocated: 0,
             minors: 0,
+            majors_are_frequent: false,
             observed: false,
             patience: EAGER,
         }
@@ -60,15 +66,28 @@ impl Pacing {
         if allocated < self.budget / 2 {
             return;
         }
-        if self.budget < COMFORTABLE_BUDGET || promoted > allocated / 64 {
-            self.budget =
-                (self.budget * 2).min(GENEROUS_BUDGET.max(self.live)).min(self.largest_budget);
-        } else if promoted < allocated / 1024 {
-            self.budget = (self.budget - self.budget / 16).max(COMFORTABLE_BUDGET);
+        // Waiting longer does not help if next to nothing dies either.
+        let many_survive = promoted > allocated / 8 && promoted < allocated - allocated / 8;
+        let ceiling = if many_survive {
+            self.largest_budget
+        } else if promoted > allocated / 32 {
+            GENEROUS_BUDGET.max(self.budget)
+        } else if promoted > allocated / 64 {
+            GENEROUS_BUDGET
+        } else {
+            COMFORTABLE_BUDGET
+        };
+        if self.budget < ceiling {
+            self.budget = (self.budget * 2).min(ceiling).min(self.largest_budget);
+        } else if self.budget > ceiling
+            && (self.budget > GENEROUS_BUDGET || promoted < allocated / 1024)
+        {
+            self.budget = (self.budget - self.budget / 16).max(ceiling);
         }
     }
 
     pub fn after_major(&mut self, live: usize, observed: bool, noticed: bool) {
+        self.majors_are_frequent = self.allocated / FREQUENT < live;
         (self.live, self.allocated, self.minors, self.observed) = (live, 0, 0, observed);
         self.patience =
             if noticed { (self.patience / 2).max(EAGER) } else { (self.patience * 2).min(RELAXED) };
@@ -77,7 +96,12 @@ impl Pacing {
     /// How much the old space may grow before the next major collection.
     pub fn headroom(&self) -> usize {
         let proportional = (self.live / 100).saturating_mul(self.pause_percent.saturating_sub(100));
-        proportional.max(SMALLEST_HEADROOM).max(self.budget)
+        let extra = if self.majors_are_frequent {
+            proportional.saturating_mul(2).min(LARGEST_EXTRA_HEADROOM)
+        } else {
+            0
+        };
+        proportional.saturating_add(extra).max(SMALLEST_HEADROOM).max(self.budget)
     }
 
     pub fn major_is_due(&self, old_bytes: usize, collect_constantly: bool) -> bool {

@@ -306,7 +306,7 @@ impl Tracer {
         unsafe {
             if let Mode::Evacuating(old) = self.mode {
                 let look_ahead = |entry: usize| {
-                    memory::prefetch(*(entry as *const usize));
+                    prefetch_object(*(entry as *const usize));
                     entry
                 };
                 self.drain_with(look_ahead, |tracer, entry| {
@@ -323,7 +323,7 @@ impl Tracer {
                     } else {
                         entry & !DIRECT
                     };
-                    memory::prefetch(address);
+                    prefetch_object(address);
                     address
                 };
                 self.drain_with(look_ahead, |tracer, address| tracer.mark(Object(address), true));
@@ -428,3 +428,10 @@ impl Tracer {
 /// Marks an entry of the stack that is an object's own address. Only a major collection has them.
 const DIRECT: usize = 1;
 const LOOK_AHEAD: usize = 8;
+
+/// Most objects reach into a second cache line.
+#[inline(always)]
+fn prefetch_object(address: usize) {
+    memory::prefetch(address);
+    memory::prefetch(address.wrapping_add(64));
+}

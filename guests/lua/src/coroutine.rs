@@ -9,7 +9,7 @@ use gradal_framework::{
 use crate::function::FunctionRef;
 use crate::hooks::{self, Hook};
 use crate::meta::{self, Event};
-use crate::native::{self, Arguments};
+use crate::native::Arguments;
 use crate::{Lua, Value, Vm, error};
 
 /// How many coroutines may be waiting for one another.
@@ -27,6 +27,8 @@ pub struct Coroutine<'m> {
     /// Its function until it starts, and its error from when it fails until it is closed.
     pending: Field<Value<'m>>,
     pub has_failed: Cell<bool>,
+    /// How many calls of `pcall` and `xpcall` it is inside.
+    pub(crate) protected_depth: Cell<u32>,
     #[untraced]
     pub(crate) hook: Hook,
 }
@@ -210,7 +212,7 @@ pub fn close_variables(vm: &mut Vm) -> Outcome {
         running.pending.set(vm.heap(), Value::Nil);
         running.handler.set(vm.heap(), Value::Nil);
         vm.transfer_one(Value::Nil);
-        let has_failed = native::without_yielding(vm, close_after_error);
+        let has_failed = close_after_error(vm);
         switch_to(vm, scope.get(vm, closer));
         if had_failed || has_failed { Err(Thrown) } else { Ok(()) }
     })

@@ -20,7 +20,7 @@ pub fn throw(vm: &mut Vm) -> Thrown {
         realm.error.set(vm.heap(), value);
         coroutine::fail_in_place(vm);
     } else if realm.native_depth.get() >= HOPELESS_DEPTH {
-        return throw_unhandled(vm, "C stack overflow");
+        return throw_unhandled(vm, "error in error handling");
     } else {
         vm.transfer_two(handler, value);
         if native::without_yielding(vm, meta::call).is_ok() {

@@ -186,7 +186,8 @@ fn set_metatable<'m>(
     let (Value::Table(table), Value::Table(metatable)) = (object, metatable) else { return None };
     let handler = step.handler.get(vm.heap())?;
     let Answer::Known(index) = handler.lookup.fetch(vm, step, metatable, true) else { return None };
-    let prototype = if let Value::Table(prototype) = index { Some(prototype.shape()) } else { None };
+    let prototype =
+        if let Value::Table(prototype) = index { Some(prototype.shape()) } else { None };
     if metatable.has_flag(UNUSUAL_METATABLE) {
         return None;
     }
@@ -194,7 +195,9 @@ fn set_metatable<'m>(
     for index in 0..POLYMORPHISM {
         let transition = &handler.transitions.cases[index];
         let shape = transition.successor.get(vm.heap())?;
-        if (shape.prototype.is_none() || shape.is_plain()) && transition.shape.holds(table.shape()) && shape.prototype == prototype
+        if (shape.prototype.is_none() || shape.is_plain())
+            && transition.shape.holds(table.shape())
+            && shape.prototype == prototype
         {
             // SAFETY: a table of this shape has no metatable, and has become that shape for this very prototype.
             unsafe { table.adopt_metatable(vm, metatable, shape) };

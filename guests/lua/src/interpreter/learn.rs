@@ -120,7 +120,8 @@ impl<'m> Learner<'m, '_> {
                 numeric_case(left, right)
             }
             (op, ..) if (Op::Add as u8..=Op::FloatBinary as u8).contains(&(op as u8)) => {
-                numeric_case(left, right).filter(|_| step.operator.on_numbers(left, right).is_some())
+                numeric_case(left, right)
+                    .filter(|_| step.operator.on_numbers(left, right).is_some())
             }
             _ => None,
         }
@@ -249,7 +250,8 @@ impl<'m> Learner<'m, '_> {
     /// Says whether the step will now find the metamethod for its operands, and call it directly.
     fn metamethod(&self) -> bool {
         let event = slow::event_of(self.step);
-        let is_free = event != Event::Call || !self.step.seen.has_seen(super::builtins::SETS_METATABLE);
+        let is_free =
+            event != Event::Call || !self.step.seen.has_seen(super::builtins::SETS_METATABLE);
         let key = event.key(self.vm);
         slow::deciding_metatable(self.vm, self.step).is_some_and(|metatable| {
             matches!(metatable.get_string(key), Value::Function(_))
@@ -314,7 +316,8 @@ pub fn from_set_metatable(vm: &mut Vm, step: &Step) -> bool {
         .iter()
         .any(|case| case.shape.holds(before) && case.successor.holds(after));
     let is_learnt = after.keys == Keys::Named
-        && after.prototype.is_some() == matches!(metatable.metamethod(vm, Event::Index), Value::Table(_))
+        && after.prototype.is_some()
+            == matches!(metatable.metamethod(vm, Event::Index), Value::Table(_))
         && learner.raw_read(&handler.lookup, metatable, Event::Index.key(vm))
         && (known
             || free().is_some_and(|case| {

@@ -9,15 +9,21 @@ use super::{Code, Lua};
 use crate::{Value, Vm, coroutine, error, hooks, meta};
 
 pub const FRAME_SLOTS: u16 = 3;
+/// As in the reference. Rethrowing a message through each level takes time quadratic in the depth.
+const MAXIMUM_DEPTH: u32 = 200;
 
-/// Says whether the arguments were good, and the call is made.
+/// Says whether the arguments were good and the depth allowed, and the call is made.
 #[capture]
 #[inline(always)]
 pub fn call(vm: &mut Vm, code: &Code, frame: Frame<'_, Lua>) -> Outcome<bool> {
     let (outer_handler, outer_closing) = (Slot::new(1), Slot::new(2));
     let has_handler = code.kind == Kind::Xpcall;
     let count = code.arguments.apply(vm.transfer_len());
-    if count < 2 || has_handler && !matches!(vm.transfer_get(2), Value::Function(_)) {
+    let depth = vm.realm().running.get().protected_depth.get();
+    if count < 2
+        || depth >= MAXIMUM_DEPTH
+        || has_handler && !matches!(vm.transfer_get(2), Value::Function(_))
+    {
         code.seen.enter(case::GENERIC);
         return Ok(false);
     }
@@ -25,6 +31,7 @@ pub fn call(vm: &mut Vm, code: &Code, frame: Frame<'_, Lua>) -> Outcome<bool> {
         hooks::on_call(vm)?;
     }
     let running = vm.realm().running.get();
+    running.protected_depth.set(depth.wrapping_add(1));
     frame.set(outer_handler, running.handler.get());
     if let Some(closing) = running.closing.get() {
         code.seen.enter(case::METAMETHOD);
@@ -49,7 +56,9 @@ pub fn call(vm: &mut Vm, code: &Code, frame: Frame<'_, Lua>) -> Outcome<bool> {
         vm.transfer_one(frame.get(vm, outer_closing));
         recover(vm);
     }
-    vm.realm().running.get().handler.set(vm.heap(), frame.get(vm, outer_handler));
+    let running = vm.realm().running.get();
+    running.protected_depth.set(running.protected_depth.get().wrapping_sub(1));
+    running.handler.set(vm.heap(), frame.get(vm, outer_handler));
     if !in_compiled_code() && vm.realm().is_hooked.get() {
         hooks::on_return(vm)?;
     }

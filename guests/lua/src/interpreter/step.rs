@@ -4,7 +4,8 @@
 //! accesses here: each operand names a slot of the frame, each jump leads to a step, and each site exists.
 
 use gradal_framework::{
-    Cache, CallSite, ConditionProfile, CountProfile, Data, Flags, Frame, Layout, LoopSite, Slot, capture,
+    Cache, CallSite, ConditionProfile, CountProfile, Data, Flags, Frame, Layout, LoopSite, Slot,
+    capture,
 };
 
 use super::fields::FieldSite;

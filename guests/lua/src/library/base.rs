@@ -19,9 +19,9 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
             assert, collectgarbage, dofile, error, getmetatable, ipairs, load, loadfile, next, pairs, print, rawequal,
             rawget, rawlen, rawset, select, setmetatable, tonumber, tostring, warn,
             "type" = |vm, args| give(vm, Value::String(vm.realm().type_names.items()[args.any(vm, 1)?.type_of() as usize])),
-            // The interpreter makes protected calls itself, and comes here only with bad arguments.
-            "pcall" = |vm, args| args.any(vm, 1).map(drop),
-            "xpcall" = |vm, args| args.function(vm, 2).map(drop),
+            // The interpreter makes protected calls itself, and comes here only with bad arguments or too deep a nesting.
+            "pcall" = |vm, args| args.any(vm, 1).and(Err(failure("C stack overflow"))),
+            "xpcall" = |vm, args| args.function(vm, 2).and(Err(failure("C stack overflow"))),
         ),
     );
     realm.next.set(vm.heap(), field(vm, globals, "next"));

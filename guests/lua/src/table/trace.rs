@@ -83,6 +83,11 @@ impl<'m> Table<'m> {
             .filter(|place| is_strong(place, weak_values))
             .for_each(|place| place.trace(tracer));
         for entry in self.entries().iter().filter(|entry| !is_abandoned(entry)) {
+            if !is_strong(&entry.value, weak_values) && is_long_string(entry.key.get()) {
+                // The key goes in the same collection as its value.
+                tracer.visit_ephemeron(entry.value.get(), entry.key.get());
+                continue;
+            }
             let has_strong_key = is_strong(&entry.key, weak_keys);
             if has_strong_key {
                 entry.key.trace(tracer);
@@ -98,11 +103,12 @@ impl<'m> Table<'m> {
 
 /// Whether the entry has no value, and a key that must not be kept alive for its sake.
 fn is_abandoned(entry: &Entry<'_>) -> bool {
-    entry.value.get().is_nil()
-        && match entry.key.get() {
-            Value::String(key) => key.len() > SHORT_STRING,
-            key => key.object().is_some(),
-        }
+    let key = entry.key.get();
+    entry.value.get().is_nil() && (is_long_string(key) || key.object().is_some())
+}
+
+fn is_long_string(value: Value<'_>) -> bool {
+    matches!(value, Value::String(string) if string.len() > SHORT_STRING)
 }
 
 // SAFETY: visits everything in place, or defers and then clears what has died.

@@ -123,13 +123,18 @@ impl<'a> Parser<'a> {
         first: Expression<'a>,
         precedence: Precedence,
     ) -> Result<(u32, &'a [Expression<'a>])> {
-        let (operator, start) = (self.token, self.lists.expressions.len());
+        let (operator, start, depth) = (self.token, self.lists.expressions.len(), self.depth);
         let (mut operand, mut line) = (first, self.line());
         while self.accept(operator)? {
             line = self.last_line;
             self.lists.expressions.push(operand.at(line));
+            if precedence == Precedence::Concat {
+                // It associates to the right, so as in the reference each operand is a level deeper.
+                self.descend()?;
+            }
             operand = self.expression_above(precedence)?;
         }
+        self.depth = depth;
         self.lists.expressions.push(operand);
         Ok((line, finish_list(self.arena, &mut self.lists.expressions, start)))
     }

@@ -43,8 +43,11 @@ pub enum Instruction {
         if_false: Value,
     },
 
-    /// Makes a `Tagged` whose payload is the word of any scalar, or zero. It costs nothing: no code is generated
-    /// here, and each use takes the tag and the payload directly. A box of a virtual object is for states only.
+    /// Makes a `Tagged` whose payload is the word of any scalar. It costs nothing: no code is generated here, and
+    /// each use takes the tag and the payload directly. A box of a virtual object is for states only.
+    ///
+    /// Without a payload it has padding, as a Rust variant without fields does: zero, or once it has been stored,
+    /// possibly what the memory held before.
     Box {
         tag: u8,
         payload: Option<Value>,

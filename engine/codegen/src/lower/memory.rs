@@ -88,6 +88,9 @@ impl Lowering<'_> {
         let ty = self.function.type_of(value);
         let parts: Parts = match self.function.as_constant(value) {
             Some(_) if ty == Type::F64 => Parts::one(self.whole_word(value)),
+            _ if matches!(self.function.as_box(value), Some((_, None))) => {
+                Parts::one(self.part(value, 0))
+            }
             _ => (0..part_types(ty).len()).map(|index| self.part(value, index)).collect(),
         };
         for (part, offset) in parts.iter().zip([offset, offset + 8]) {

@@ -117,7 +117,7 @@ impl Generator {
             (6, Type::I8),
             (8, Type::F32),
         ]);
-        let payload = (tag % 2 == 1 || !self.one_in(6)).then(|| self.value(ty));
+        let (tag, payload) = if self.one_in(8) { (0, None) } else { (tag, Some(self.value(ty))) };
         self.emit(Instruction::Box { tag, payload })
     }
 

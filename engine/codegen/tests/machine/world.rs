@@ -182,7 +182,7 @@ impl World {
         self.note(&format!("remember old+{offset}"));
     }
 
-    /// Describes a value in a way that does not depend on where objects are.
+    /// Describes a value in a way that does not depend on where objects are. Tag 0 has no payload.
     pub fn show(&self, ty: Type, bits: Bits) -> String {
         let word = bits as u64;
         let old_offset = word.wrapping_sub(self.old.as_ptr().addr() as u64);
@@ -193,6 +193,7 @@ impl World {
             }
             Type::Ref if old_offset < 2 * OBJECT_SIZE => format!("old+{old_offset}"),
             Type::Ref => format!("stale:{word:#x}"),
+            Type::Tagged if word == 0 => "<0>".into(),
             Type::Tagged if tag_is_reference(bits as u8) => {
                 format!("<{word} {}>", self.show(Type::Ref, bits >> 64))
             }

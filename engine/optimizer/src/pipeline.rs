@@ -110,14 +110,20 @@ struct Stage {
 
 const PIPELINE: &[Stage] = &[
     // Threading and unboxing come first because they turn what merges hide into plain dataflow.
-    Stage { rounds: |_| 2, passes: &[CLEAN_UP, THREAD, CLEAN_UP, UNBOX, PEEL, SIMPLIFY] },
+    Stage {
+        rounds: |_| 1,
+        passes: &[CLEAN_UP, THREAD, CLEAN_UP, UNBOX, SIMPLIFY, CLEAN_UP, THREAD, CLEAN_UP, UNBOX],
+    },
     // A dead use would make an object escape. Fields become parameters, which may in turn be unboxed.
     Stage {
         rounds: |settings| settings.escape_analysis_iterations,
-        passes: &[CLEAN_UP, DEAD_CODE, ESCAPE, CLEAN_UP, THREAD, CLEAN_UP, UNBOX, SIMPLIFY],
+        passes: &[DEAD_CODE, ESCAPE, CLEAN_UP, UNBOX, PEEL, SIMPLIFY, CLEAN_UP, THREAD, CLEAN_UP],
     },
-    // Hoisting comes last because it takes values away from the facts that hold where they were.
-    Stage { rounds: |_| 1, passes: &[CLEAN_UP, DEAD_CODE, HOIST, COMBINE, CLEAN_UP] },
+    // Hoisting comes late because it takes values away from the facts that hold where they were.
+    Stage {
+        rounds: |_| 1,
+        passes: &[UNBOX, PEEL, SIMPLIFY, CLEAN_UP, DEAD_CODE, HOIST, COMBINE, CLEAN_UP],
+    },
 ];
 
 /// What the optimizer did.

@@ -14,7 +14,32 @@ const DEPTH: u32 = 5;
 /// A wider range of tags is not worth turning into a set.
 const FEW_TAGS: i64 = 32;
 
+/// `operand & mask == word`.
+#[derive(Clone, Copy)]
+pub(super) struct MaskedTest {
+    pub operand: Value,
+    pub mask: u64,
+    pub word: u64,
+}
+
 impl Simplifier<'_> {
+    pub(super) fn masked_test(&self, condition: Value) -> Option<MaskedTest> {
+        let Instruction::Compare { op: CompareOp::Equal, left, right } =
+            *self.function.producer(condition)?
+        else {
+            return None;
+        };
+        let (operand, mask) = self.split_constant(left, BinaryOp::And).unwrap_or((left, u64::MAX));
+        Some(MaskedTest { operand, mask, word: self.function.as_constant(right)? })
+    }
+
+    /// If `value` is a tag with at most one bit masked off: whose tag, and the tags for which it equals `word`.
+    fn matching_tags(&self, value: Value, word: u64) -> Option<(Value, [u8; 2])> {
+        let (tag, mask) = self.split_constant(value, BinaryOp::And).unwrap_or((value, u64::MAX));
+        let Instruction::TagOf { operand } = *self.function.producer(tag)? else { return None };
+        let (tag, ignored) = (u8::try_from(word).ok()?, !mask as u8);
+        (ignored.count_ones() <= 1 && tag & ignored == 0).then_some((operand, [tag, tag | ignored]))
+    }
     /// The test behind a condition, and whether the condition is its opposite.
     pub(super) fn strip_negation(&self, condition: Value) -> (Value, bool) {
         match self.split_constant(condition, BinaryOp::Xor) {
@@ -28,13 +53,10 @@ impl Simplifier<'_> {
     }
 
     pub(super) fn may_equal(&self, value: Value, word: u64) -> bool {
-        let possible_tag = match self.function.producer(value) {
-            Some(&Instruction::TagOf { operand }) => {
-                u8::try_from(word).is_ok_and(|tag| self.stamp(operand).tags().contains(tag))
-            }
-            _ => true,
+        let may_match = |(operand, tags): (Value, [u8; 2])| {
+            tags.iter().any(|&tag| self.stamp(operand).tags().contains(tag))
         };
-        possible_tag && self.integer(value).contains(word)
+        self.matching_tags(value, word).is_none_or(may_match) && self.integer(value).contains(word)
     }
 
     pub(super) fn integer(&self, value: Value) -> IntegerStamp {
@@ -247,6 +269,8 @@ impl Simplifier<'_> {
         };
         if !outcome {
             self.exclude_tag(left, word);
+        } else if let Some((operand, [first, second])) = self.matching_tags(left, word) {
+            self.refine(operand, Stamp::Tags(TagSet::only(first).union(TagSet::only(second))));
         } else if self.function.type_of(left) == Type::Ref
             && self.settings.replace_inputs_with_constants
         {
@@ -255,10 +279,11 @@ impl Simplifier<'_> {
     }
 
     fn exclude_tag(&mut self, value: Value, word: u64) {
-        if let (Some(&Instruction::TagOf { operand }), Ok(tag)) =
-            (self.function.producer(value), u8::try_from(word))
-        {
-            self.refine(operand, Stamp::of_tags(self.stamp(operand).tags().without(tag)));
+        if let Some((operand, [first, second])) = self.matching_tags(value, word) {
+            self.refine(
+                operand,
+                Stamp::of_tags(self.stamp(operand).tags().without(first).without(second)),
+            );
         }
     }
 

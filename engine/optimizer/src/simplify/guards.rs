@@ -6,6 +6,7 @@ use gradal_ir::{BinaryOp, CompareOp, Inst, Instruction, Stamp, State, TagSet, Va
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Simplifier;
+use super::conditions::MaskedTest;
 use crate::rewrite::StateMapper;
 
 /// How many times a guard may be split, one within the other.
@@ -18,13 +19,22 @@ pub(super) struct Exit {
     pub reason: u32,
 }
 
-/// Lets `x != a` followed by `x == b` become one guard, at the place of the first.
+/// A guard that fails if `operand & mask` is `word`.
+#[derive(Clone, Copy)]
+struct Exclusion {
+    test: MaskedTest,
+    exit: Exit,
+    guard: Inst,
+}
+
+/// Lets guards of `x != a` followed by one of `x == b` become one guard, at the place of the first.
 #[derive(Default)]
 pub(super) struct Guards {
-    /// The block's latest guards that exclude one value of an operand, since its last call.
-    exclusions: Vec<(Value, Exit, Inst)>,
+    /// The block's latest ones, since its last call.
+    exclusions: Vec<Exclusion>,
     /// For each guard that has taken over a later one's test, that test.
     moved_tests: FxHashMap<Inst, Inst>,
+    dropped: FxHashSet<Inst>,
 }
 
 impl Guards {
@@ -63,32 +73,28 @@ impl Simplifier<'_> {
     }
 
     fn add_guard(&mut self, condition: Value, expected: bool, exit: Exit) {
-        let operand = match self.function.producer(condition) {
-            Some(&Instruction::Compare { op: CompareOp::Equal, left, right })
-                if self.settings.conditional_elimination =>
-            {
-                self.function.as_constant(right).map(|_| left)
-            }
-            _ => None,
-        };
-        let can_serve = |earlier: &(Value, Exit, Inst)| {
-            Some(earlier.0) == operand
-                && (earlier.1 == exit
-                    || self.settings.strengthen_guards && earlier.1.reason == exit.reason)
-        };
-        if expected
-            && self.settings.eliminate_guards
-            && let Some(position) = self.guards.exclusions.iter().rposition(can_serve)
+        let test = self.masked_test(condition);
+        if let Some(test) =
+            test.filter(|test| expected && test.mask == u64::MAX && self.settings.eliminate_guards)
         {
-            let (.., guard) = self.guards.exclusions.remove(position);
-            // The earlier guard's condition is false here, so the two constants differ and this test implies that one.
-            let state = self.function[guard].state().expect("a guard has a state");
-            self.function[guard] =
-                Instruction::Guard { condition, expected, state, reason: exit.reason };
-            self.guards
-                .moved_tests
-                .extend(self.function.defining_inst(condition).map(|test| (guard, test)));
-            return;
+            let any_state = self.settings.strengthen_guards;
+            let is_implied = |earlier: &mut Exclusion| {
+                earlier.test.operand == test.operand
+                    && test.word & earlier.test.mask != earlier.test.word
+                    && (earlier.exit == exit || any_state && earlier.exit.reason == exit.reason)
+            };
+            let mut implied =
+                self.guards.exclusions.extract_if(.., is_implied).map(|earlier| earlier.guard);
+            if let Some(guard) = implied.next() {
+                self.guards.dropped.extend(implied);
+                let state = self.function[guard].state().expect("a guard has a state");
+                self.function[guard] =
+                    Instruction::Guard { condition, expected, state, reason: exit.reason };
+                self.guards
+                    .moved_tests
+                    .extend(self.function.defining_inst(condition).map(|test| (guard, test)));
+                return;
+            }
         }
         let state = self.map_state(exit.state);
         let guard = self.function.at(self.block).guard(condition, expected, state, exit.reason);
@@ -96,11 +102,11 @@ impl Simplifier<'_> {
         // Passing over another exit changes where a failure resumes.
         let keeps_all = self.settings.strengthen_guards;
         let exclusions = &mut self.guards.exclusions;
-        exclusions.retain(|earlier| keeps_all || earlier.1 == exit);
+        exclusions.retain(|earlier| keeps_all || earlier.exit == exit);
         if exclusions.len() == MAXIMUM_EXCLUSIONS {
             exclusions.remove(0);
         }
-        exclusions.extend(operand.filter(|_| !expected).map(|operand| (operand, exit, guard)));
+        exclusions.extend(test.filter(|_| !expected).map(|test| Exclusion { test, exit, guard }));
     }
 
     /// Puts each moved test in front of its guard.
@@ -115,8 +121,10 @@ impl Simplifier<'_> {
             .copied()
             .filter(|&test| self.function.block_of(test) == self.block)
             .collect();
-        let tests = waiting.clone();
-        for inst in self.function.take_body(self.block) {
+        let (tests, dropped) = (waiting.clone(), std::mem::take(&mut self.guards.dropped));
+        for inst in
+            self.function.take_body(self.block).into_iter().filter(|inst| !dropped.contains(inst))
+        {
             for inst in moved
                 .get(&inst)
                 .copied()

@@ -204,7 +204,13 @@ impl Generator {
             0 | 1 => return self.operand(Type::BOOL),
             2 => {
                 let (tagged, tag) = (self.operand(Type::Tagged), self.random.pick(&[0, 1, 2, 4]));
-                return self.at().has_tag(tagged, tag);
+                let (mask, word) = (
+                    self.function.i64(self.random.pick(&[-1, -1, -3, -5, 1])),
+                    self.function.i64(tag),
+                );
+                let tag = self.at().tag_of(tagged);
+                let masked = self.at().binary(BinaryOp::And, tag, mask);
+                return self.at().compare(CompareOp::Equal, masked, word);
             }
             3 if depth > 0 => {
                 let op = self.random.pick(&[BinaryOp::And, BinaryOp::Or, BinaryOp::Xor]);

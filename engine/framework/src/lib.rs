@@ -6,7 +6,7 @@
 pub use gradal_capture::{Data, Layout, boundary, capture, dispatch, tagged, twin};
 pub use gradal_heap::{
     Allocator, AnyGc, AnyRoot, Array, ByteWriter, Cache, Clearing, CollectionKind, ExternalBytes,
-    Field, Gc, Heap, Liveness, OutOfMemory, Rebind, Root, SharedField, Storable, Tagged, Tail,
-    Trace, Tracer, WeakHolder, Zeroable,
+    Field, Gc, Heap, Liveness, OutOfMemory, Overhead, Rebind, Root, SharedField, Storable, Tagged,
+    Tail, Trace, Tracer, WeakHolder, Zeroable,
 };
 pub use gradal_runtime::*;

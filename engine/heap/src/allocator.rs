@@ -270,6 +270,11 @@ impl Allocator {
         (self.heap.old_bytes(&spaces) + young).saturating_add(spaces.charged)
     }
 
+    /// [`Self::bytes_in_use`] without the [`Overhead`].
+    pub fn program_bytes(&self) -> usize {
+        self.bytes_in_use().saturating_sub(self.heap.overhead_bytes.load(Relaxed))
+    }
+
     #[inline(always)]
     pub(crate) fn is_young_address(&self, address: usize) -> bool {
         address.wrapping_sub(self.young_start) < self.young_size
@@ -419,6 +424,27 @@ impl ExternalBytes {
 impl Drop for ExternalBytes {
     fn drop(&mut self) {
         self.total.fetch_sub(*self.bytes.get_mut(), Relaxed);
+    }
+}
+
+/// Says, for as long as it lives, that some of the bytes in use are the engine's and not the program's: compiled code
+/// and inline caches, say, which appear at times that the program cannot foresee.
+#[derive(Default)]
+pub struct Overhead {
+    bytes: usize,
+    total: Option<Arc<AtomicUsize>>,
+}
+
+impl Overhead {
+    pub fn new(allocator: &Allocator, bytes: usize) -> Self {
+        allocator.heap.overhead_bytes.fetch_add(bytes, Relaxed);
+        Self { bytes, total: Some(Arc::clone(&allocator.heap.overhead_bytes)) }
+    }
+}
+
+impl Drop for Overhead {
+    fn drop(&mut self) {
+        self.total.iter().for_each(|total| _ = total.fetch_sub(self.bytes, Relaxed));
     }
 }
 

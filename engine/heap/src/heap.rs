@@ -61,6 +61,7 @@ pub struct Heap {
     pub(crate) young: Range<usize>,
     pub(crate) next_identity: AtomicU32,
     pub(crate) external_bytes: Arc<AtomicUsize>,
+    pub(crate) overhead_bytes: Arc<AtomicUsize>,
     /// Locked before `spaces` where both are needed.
     pub(crate) world: World,
     spaces: Mutex<Spaces>,
@@ -149,6 +150,7 @@ impl Heap {
             young: start..start + size - GRANULE,
             next_identity: AtomicU32::new(0),
             external_bytes: Arc::default(),
+            overhead_bytes: Arc::default(),
             world: World::default(),
             spaces: Mutex::new(spaces),
         })

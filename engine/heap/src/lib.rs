@@ -32,7 +32,9 @@ mod threads;
 mod trace;
 mod tracer;
 
-pub use allocator::{Allocator, ExternalBytes, OutOfMemory, allocate_slow, remember_slot_slow};
+pub use allocator::{
+    Allocator, ExternalBytes, OutOfMemory, Overhead, allocate_slow, remember_slot_slow,
+};
 pub use cache::Cache;
 pub use captured::TAIL_LENGTH_CLASS;
 pub use collect::{Collection, CollectionKind, Roots};

@@ -81,7 +81,8 @@ leaves!(
     atomic::AtomicI32,
     atomic::AtomicI64,
     crate::AnyRoot,
-    crate::ExternalBytes
+    crate::ExternalBytes,
+    crate::Overhead
 );
 leaves!(
     [T: ?Sized + 'static] &'static T,

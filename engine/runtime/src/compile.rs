@@ -12,7 +12,7 @@ use gradal_codegen::{Code, CompileError, Compiler};
 use gradal_evaluator::{
     Host, LoopEntry, Settings, TargetInfo, Unit, evaluate_function, evaluate_loop,
 };
-use gradal_heap::{Allocator, AnyGc, CollectionKind, ExternalBytes};
+use gradal_heap::{Allocator, AnyGc, CollectionKind, ExternalBytes, Overhead};
 use gradal_ir::Function;
 
 use crate::compiled::{Compiled, Evaluated};
@@ -142,9 +142,10 @@ impl Thread {
         match result {
             Err(failure) => fail(engine, compiled, failure),
             Ok(Unit { function, descriptors, objects, guest_instructions }) => {
-                let _weight = ExternalBytes::new(
-                    &self.allocator,
-                    function.inst_count() * BYTES_PER_INSTRUCTION,
+                let bytes = function.inst_count() * BYTES_PER_INSTRUCTION;
+                let _weight = (
+                    ExternalBytes::new(&self.allocator, bytes),
+                    Overhead::new(&self.allocator, bytes),
                 );
                 compiled.evaluated.get_or_init(|| Evaluated { descriptors, objects, _weight });
                 let job = Job {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use gradal_codegen::{Code, CodeInfo};
 use gradal_evaluator::Descriptor;
-use gradal_heap::ExternalBytes;
+use gradal_heap::{ExternalBytes, Overhead};
 
 pub struct Compiled {
     /// Compiled code reads this byte after each call that could have set it.
@@ -28,7 +28,7 @@ pub struct Evaluated {
     pub descriptors: Vec<Descriptor>,
     pub objects: Vec<usize>,
     /// Makes the collector, which frees dead code, come round sooner.
-    pub _weight: ExternalBytes,
+    pub _weight: (ExternalBytes, Overhead),
 }
 
 impl Compiled {

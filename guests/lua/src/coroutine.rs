@@ -19,8 +19,8 @@ const MAXIMUM_RESUME_DEPTH: u32 = 195;
 pub struct Coroutine<'m> {
     /// The main coroutine has none.
     pub fiber: Option<Fiber<Lua>>,
-    /// That of the innermost `xpcall`, or nil if a `pcall` is further in. False says that nothing catches an error, and that the
-    /// coroutine is to stop where it fails, with its frames left for the debug library.
+    /// That of the innermost `xpcall`, or nil if a `pcall` is further in. False says that nothing catches an error,
+    /// and that the coroutine is to stop where it fails, with its frames left for the debug library.
     pub handler: Field<Value<'m>>,
     /// The latest value to be closed. An error leaves them here for whoever catches it.
     pub closing: Field<Option<Gc<'m, Closing<'m>>>>,
@@ -163,9 +163,7 @@ pub fn resume(vm: &mut Vm, scope: Arguments<'_>) -> Outcome {
 #[inline(always)]
 fn switch_to<'m>(vm: &'m Vm, coroutine: Value<'m>) -> Gc<'m, Coroutine<'m>> {
     let (realm, previous) = (vm.realm(), vm.realm().running.get());
-    // The debug library can overwrite what a native function keeps in its scope.
-    let coroutine =
-        if let Value::Coroutine(coroutine) = coroutine { coroutine } else { realm.main };
+    let Value::Coroutine(coroutine) = coroutine else { unreachable!("only a coroutine can run") };
     realm.running.set(vm.heap(), coroutine);
     realm.is_hooked.set(coroutine.hook.is_set());
     previous

@@ -30,6 +30,14 @@ pub fn throw(vm: &mut Vm) -> Thrown {
     Thrown
 }
 
+/// Passes on an error that was thrown inside [`coroutine::unwinding`].
+pub fn rethrow(vm: &mut Vm) -> Thrown {
+    if let Value::False = vm.realm().running.get().handler.get() {
+        coroutine::fail_in_place(vm);
+    }
+    Thrown
+}
+
 /// Throws a message past the message handler.
 pub fn throw_unhandled(vm: &Vm, message: &str) -> Thrown {
     vm.realm().error.set(vm.heap(), Value::String(string::new(vm, message.as_bytes())));

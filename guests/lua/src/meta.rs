@@ -1,7 +1,7 @@
 //! Lua's operations in full, metamethods and errors included.
 //!
-//! They may run Lua code, and so collect. Each takes its operands from the transfer buffer, and leaves its result as the
-//! first value there.
+//! They may run Lua code, and so collect. Each takes its operands from the transfer buffer, and leaves its result as
+//! the first value there.
 
 use gradal_framework::{Callee, MAXIMUM_TRANSFER, Outcome, boundary};
 

@@ -241,7 +241,8 @@ impl<'m> Learner<'m, '_> {
             if self.vm.realm().is_hooked.get() {
                 return None;
             }
-            let handler = heap.allocate_fixed(Handler::default());
+            let overhead = gradal_framework::Overhead::new(heap, size_of::<Handler>());
+            let handler = heap.allocate_fixed(Handler { overhead, ..Handler::default() });
             self.retain(handler.erase());
             self.step.handler.set(heap, handler).then_some(handler)
         })

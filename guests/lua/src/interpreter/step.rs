@@ -191,6 +191,7 @@ pub struct Handler {
     pub results: CountProfile,
     /// For `setmetatable`: the shapes that it has turned into others.
     pub transitions: FieldSite,
+    pub overhead: gradal_framework::Overhead,
 }
 
 #[capture]

@@ -75,7 +75,7 @@ impl Failure {
     #[cold]
     pub fn raise(self, vm: &mut Vm) -> Thrown {
         let message = match self.0.map(|fault| *fault) {
-            None => return Thrown,
+            None => return error::rethrow(vm),
             Some(Fault::OutOfMemory) => return error::throw_unhandled(vm, "not enough memory"),
             Some(Fault::Message(message)) => message,
             Some(Fault::Argument(index, complaint)) => argument_message(vm, index, complaint),

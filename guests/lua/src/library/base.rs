@@ -18,8 +18,8 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
         functions!("":
             assert, collectgarbage, dofile, error, getmetatable, ipairs, load, loadfile, next, pairs, print, rawequal,
             rawget, rawlen, rawset, select, setmetatable, tonumber, tostring, warn,
-            "type" = |vm, args| give(vm, Value::String(vm.realm().type_names.items()[args.any(vm, 1)?.type_of() as usize])),
-            // The interpreter makes protected calls itself, and comes here only with bad arguments or too deep a nesting.
+            "type" = |vm, args| type_name(vm, args),
+            // The interpreter makes protected calls itself, unless the arguments are bad or the nesting too deep.
             "pcall" = |vm, args| args.any(vm, 1).and(Err(failure("C stack overflow"))),
             "xpcall" = |vm, args| args.function(vm, 2).and(Err(failure("C stack overflow"))),
         ),
@@ -86,6 +86,10 @@ fn warn(vm: &Vm, args: Args) -> Result {
         _ => library.warn(&pieces.concat()),
     }
     give_all(vm, [])
+}
+
+fn type_name(vm: &Vm, args: Args) -> Result {
+    give(vm, Value::String(vm.realm().type_names.items()[args.any(vm, 1)?.type_of() as usize]))
 }
 
 fn tostring(vm: &mut Vm, args: Args) -> Result {

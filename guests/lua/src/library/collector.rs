@@ -56,7 +56,7 @@ pub fn collectgarbage(vm: &mut Vm, args: Args) -> Result {
         "isrunning" => return give(vm, Value::boolean(heap.is_running())),
         "count" => {
             vm.observe_allocation();
-            return give(vm, Value::Float(vm.heap().bytes_in_use() as f64 / 1024.0));
+            return give(vm, Value::Float(vm.heap().program_bytes() as f64 / 1024.0));
         }
         "step" => {
             vm.observe_allocation();

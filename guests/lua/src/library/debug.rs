@@ -19,11 +19,8 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
         vm,
         functions!("debug.":
             debug, gethook, getinfo, getlocal, getupvalue, getuservalue, sethook, setlocal, setmetatable, setupvalue,
-            setuservalue, traceback, upvalueid, upvaluejoin,
+            getmetatable, setcstacklimit, setuservalue, traceback, upvalueid, upvaluejoin,
             "getregistry" = |vm, _args| give(vm, Value::Table(vm.realm().registry())),
-            "getmetatable" = |vm, args| give(vm, meta::metatable(vm, args.any(vm, 1)?).map_or(Value::Nil, Value::Table)),
-            // As in the reference, the limit is fixed.
-            "setcstacklimit" = |vm, args| args.integer(vm, 1).and(give(vm, Value::Integer(native::MAXIMUM_NATIVE_DEPTH.into()))),
         ),
     )
 }
@@ -155,11 +152,7 @@ fn setlocal(vm: &mut Vm, args: Args) -> Result {
     let (level, value) =
         (level.ok_or_else(|| bad_argument(first, "level out of range"))?, args.any(vm, first + 2)?);
     let Some(variable) = level.variable(number) else { return give(vm, Value::Nil) };
-    require(
-        variable.set(vm, value),
-        first + 1,
-        "cannot change the state of a loop or a constructor",
-    )?;
+    require(variable.set(vm, value), first + 1, "cannot change internal state")?;
     give(vm, text(vm, variable.name))
 }
 
@@ -214,6 +207,16 @@ fn upvaluejoin(vm: &Vm, args: Args) -> Result {
     vm.realm().cells_are_untouched.invalidate(vm);
     target.function.items()[target.index].set(vm.heap(), Some(source.cell));
     give_all(vm, [])
+}
+
+/// As in the reference, the limit is fixed and this only reports it.
+fn setcstacklimit(vm: &Vm, args: Args) -> Result {
+    args.integer(vm, 1)?;
+    give(vm, Value::Integer(native::MAXIMUM_NATIVE_DEPTH.into()))
+}
+
+fn getmetatable(vm: &Vm, args: Args) -> Result {
+    give(vm, meta::metatable(vm, args.any(vm, 1)?).map_or(Value::Nil, Value::Table))
 }
 
 fn setmetatable(vm: &Vm, args: Args) -> Result {

@@ -6,6 +6,7 @@ use super::values::entries;
 use crate::bytecode::{Instruction, Name, NameKind, Pc, Prototype, Register};
 use crate::coroutine::Coroutine;
 use crate::hooks::{self, Transfer};
+use crate::native::Arguments;
 use crate::{Code, Lua, Value, Vm};
 
 /// One active function.
@@ -64,7 +65,10 @@ enum Place<'m> {
         is_internal: bool,
     },
     Field(&'m gradal_framework::Field<Value<'m>>),
-    Scope(crate::native::Arguments<'m>, usize),
+    /// Among the values that a hook preserves.
+    Transferred(Arguments<'m>, usize),
+    /// Among those of a native function, which relies on what it has checked.
+    Native(Arguments<'m>, usize),
 }
 
 impl<'m> Variable<'m> {
@@ -72,7 +76,7 @@ impl<'m> Variable<'m> {
         let value = match self.place {
             Place::Slot { frame, slot, .. } => frame.get(slot),
             Place::Field(field) => field.get(),
-            Place::Scope(scope, index) => scope.get(vm, index),
+            Place::Transferred(scope, index) | Place::Native(scope, index) => scope.get(vm, index),
         };
         match value {
             Value::Cell(cell) => cell.value.get(),
@@ -86,7 +90,7 @@ impl<'m> Variable<'m> {
     /// Says whether the variable may be changed.
     pub fn set(&self, vm: &'m Vm, value: Value<'m>) -> bool {
         match self.place {
-            Place::Slot { is_internal: true, .. } => return false,
+            Place::Slot { is_internal: true, .. } | Place::Native(..) => return false,
             Place::Slot { frame, slot, .. } => match frame.get(slot) {
                 Value::Cell(cell) => {
                     vm.realm().cells_are_untouched.invalidate(vm);
@@ -95,7 +99,7 @@ impl<'m> Variable<'m> {
                 _ => frame.set(slot, value),
             },
             Place::Field(field) => field.set(vm.heap(), value),
-            Place::Scope(scope, index) => scope.set(index, value),
+            Place::Transferred(scope, index) => scope.set(index, value),
         }
         true
     }
@@ -198,13 +202,13 @@ impl<'m> Level<'m> {
             let transfer = self
                 .transfer
                 .filter(|transfer| transfer.is_return || own == 0 && running.is_none())?;
-            let place = Place::Scope(transfer.values, transfer.first + index - own);
+            let place = Place::Transferred(transfer.values, transfer.first + index - own);
             return (index - own < transfer.count).then_some(Variable { name: temporary, place });
         }
         let Some((prototype, pc)) = running else {
             return Some(Variable {
                 name: temporary,
-                place: Place::Scope(self.frame.scope()?, index + 1),
+                place: Place::Native(self.frame.scope()?, index + 1),
             });
         };
         let (local, slot) =

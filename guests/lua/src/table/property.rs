@@ -3,7 +3,7 @@
 //! A key of such a table that an inline cache has looked up keeps its value in a cell of its own. The interpreter reads
 //! the cell without hashing, and compiled code takes the value as a constant until it first changes.
 
-use gradal_framework::{Assumption, Field, Gc, Layout, capture, is_constant};
+use gradal_framework::{Assumption, Field, Gc, Layout, Overhead, capture, is_constant};
 
 use super::{Keys, Shape, Table};
 use crate::string::{self, Str};
@@ -22,6 +22,7 @@ pub struct Property<'m> {
     is_unchanged: Assumption,
     /// The table still has this cell, and inherits as it did. A cell that it has given up holds nil.
     is_current: Assumption,
+    _overhead: Overhead,
 }
 
 #[capture]
@@ -200,6 +201,7 @@ impl<'m> Table<'m> {
                 is_last,
                 is_unchanged,
                 is_current,
+                _overhead: Overhead::new(vm.heap(), size_of::<Property>()),
             });
             self.hash.get().inspect(|hash| hash.note_refill());
             place.set(vm.heap(), Value::Property(property));

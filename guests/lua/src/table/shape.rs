@@ -1,7 +1,7 @@
 //! Shapes. Tables that got the same named fields in the same order, and that inherit from the same table, share one.
 //! So a single comparison tells an inline cache where a field is, or which method a missing one means.
 
-use gradal_framework::{Allocator, Array, Assumption, Cache, Data, Field, Gc, Layout, Tail};
+use gradal_framework::{Allocator, Assumption, Cache, Data, Field, Gc, Layout, Overhead, Tail};
 
 use crate::Vm;
 use crate::string::{self, Str, mix};
@@ -18,7 +18,7 @@ const MAXIMUM_SUCCESSORS: usize = 1 << 13;
 
 /// Its items are the keys of the named fields. It never moves, and refers to nothing that a program can see die.
 pub type ShapeRef<'m> = Gc<'m, Tail<Shape<'m>, Str<'m>>>;
-type Successors<'m> = Gc<'m, Array<Cache<Tail<Shape<'static>, Str<'static>>>>>;
+type Successors<'m> = Gc<'m, Tail<Overhead, Cache<Tail<Shape<'static>, Str<'static>>>>>;
 
 /// Where a table keeps its string keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Data)]
@@ -60,6 +60,7 @@ pub struct Shape<'m> {
     /// Positions of keys plus one, by open addressing.
     #[untraced]
     buckets: [u8; BUCKETS],
+    _overhead: Overhead,
 }
 
 impl<'m> Shape<'m> {
@@ -78,6 +79,7 @@ impl<'m> Shape<'m> {
             step: 0,
             successors: Field::new(None),
             buckets: [0; BUCKETS],
+            _overhead: Overhead::default(),
         };
         heap.allocate_fixed_tail_with(shape, 0, |_| unreachable!("a root has no keys"))
     }
@@ -111,7 +113,7 @@ impl<'m> Shape<'m> {
         shape.successor(vm, step, adds_key).or_else(|| {
             let place =
                 (may_create && count < MAXIMUM_FIELDS).then(|| shape.free_place(vm, step))??;
-            let mut head = Shape::after(shape, step);
+            let mut head = Shape::after(shape, vm, step);
             let free = (step as usize..)
                 .map(|bucket| bucket % BUCKETS)
                 .find(|&bucket| head.buckets[bucket] == 0)?;
@@ -143,7 +145,7 @@ impl<'m> Shape<'m> {
         let step = mix(prototype.map_or(inheritance as usize, Gc::address) as u64) as u32;
         base.successor(vm, step, fits).or_else(|| {
             let place = base.free_place(vm, step)?;
-            let head = Shape { inheritance, prototype, ..Shape::after(base, step) };
+            let head = Shape { inheritance, prototype, ..Shape::after(base, vm, step) };
             let next = vm
                 .heap()
                 .allocate_fixed_tail_with(head, base.len(), |position| base.items()[position]);
@@ -152,9 +154,10 @@ impl<'m> Shape<'m> {
         })
     }
 
-    fn after(shape: ShapeRef<'m>, step: u32) -> Shape<'m> {
+    fn after(shape: ShapeRef<'m>, vm: &'m Vm, step: u32) -> Shape<'m> {
         let (is_stable, successors) = (Assumption::new(true), Field::new(None));
-        Shape { is_stable, predecessor: Some(shape), step, successors, ..*shape.head() }
+        let _overhead = Overhead::new(vm.heap(), Tail::<Shape, Str>::size_for(shape.len()));
+        Shape { is_stable, predecessor: Some(shape), step, successors, _overhead, ..*shape.head() }
     }
 
     fn successor(
@@ -183,8 +186,9 @@ impl<'m> Shape<'m> {
             if size > MAXIMUM_SUCCESSORS {
                 return None;
             }
+            let overhead = Overhead::new(vm.heap(), size * size_of::<usize>());
             let new: Successors<'m> =
-                vm.heap().allocate_fixed_tail_with((), size, |_| Cache::new());
+                vm.heap().allocate_fixed_tail_with(overhead, size, |_| Cache::new());
             for next in old.into_iter().flat_map(Gc::items).filter_map(|place| place.get(vm.heap()))
             {
                 // One that finds no place is only made a second time when it is next needed.

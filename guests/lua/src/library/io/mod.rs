@@ -42,7 +42,11 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
     );
     let metatable = new_table_of(
         vm,
-        functions!("file:": "__gc" = |vm, args| release(vm, args), "__close" = |vm, args| release(vm, args), "__tostring" = |vm, args| show(vm, args),),
+        functions!("file:":
+            "__gc" = |vm, args| release(vm, args),
+            "__close" = |vm, args| release(vm, args),
+            "__tostring" = |vm, args| show(vm, args),
+        ),
     );
     set_field(vm, metatable, "__name", text(vm, "FILE*"));
     set_field(vm, metatable, "__index", Value::Table(methods));
@@ -62,7 +66,9 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
             "write" = |vm, args| {
                 write(vm, args, default_stream(vm, Direction::Output)?, default_file(vm, Direction::Output).get(), 1)
             },
-            "flush" = |vm, _args| flush(vm, default_stream(vm, Direction::Output)?, default_file(vm, Direction::Output).get()),
+            "flush" = |vm, _args| {
+                flush(vm, default_stream(vm, Direction::Output)?, default_file(vm, Direction::Output).get())
+            },
             "close" = |vm, args| close(vm, open_stream(vm, or_default(vm, args, Direction::Output))?),
         ),
     );

@@ -84,11 +84,11 @@ pub fn remove(path: &[u8]) -> io::Result<()> {
     }
 }
 
-/// The processor time that this thread has used, in seconds. That of the compiler's thread is not the program's.
+/// The processor time that the process has used, in seconds.
 pub fn processor_time() -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer comes from a reference that outlives the call.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
     time.tv_sec as f64 + (time.tv_nsec / 1000) as f64 / 1e6
 }
 

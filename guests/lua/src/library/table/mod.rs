@@ -214,8 +214,22 @@ fn concat(vm: &mut Vm, args: Args) -> Result {
     let list = Sequence::new(vm, args, 1, &[Event::Index, Event::Length])?;
     let length = list.length(vm)?;
     args.optional_bytes(vm, 2)?;
-    let (first, last) = (args.integer_or(vm, 3, 1)?, args.integer_or(vm, 4, length)?);
+    let (mut first, last) = (args.integer_or(vm, 3, 1)?, args.integer_or(vm, 4, length)?);
     let mut out = Buffer::new(vm);
+    // The leading strings of an array need no lookups.
+    if let (Some(items), 1) = (list.plain(vm).and_then(|table| table.boxed_items()), first) {
+        let separator = args.optional_bytes(vm, 2)?.unwrap_or_default();
+        for item in items.iter().take(last.saturating_sub(1).max(0) as usize) {
+            let Value::String(string) = item.get() else { break };
+            out.append(string.items())?;
+            match *separator {
+                [] => {}
+                [byte] => out.push(byte),
+                _ => out.append(separator)?,
+            }
+            first += 1;
+        }
+    }
     for key in first..=last {
         list.fetch(vm, key)?;
         if !out.append_value(vm.transfer_get(0))? {

@@ -16,8 +16,8 @@ use crate::{Evaluator, Result, status};
 
 const MAXIMUM_INLINING_DEPTH: usize = 12;
 const MAXIMUM_INLINED_TAIL_CALLS: u8 = 4;
-/// A call that fewer than this share of the root's runs make is worth inlining only if it is trivial.
-const MINIMUM_FREQUENCY: f32 = 0.1;
+/// A function's size counts this many times over when it is inlined into itself.
+const RECURSION_PENALTY: f32 = 3.0;
 
 /// A guest function being evaluated.
 pub struct Activation {
@@ -124,6 +124,7 @@ impl Evaluator<'_> {
             .filter(|&&outer| outer == target)
             .count();
         let size = self.graph.inst_count() - self.progress.peeled_size;
+        let cost = info.size as f32 * if nested > 0 { RECURSION_PENALTY } else { 1.0 };
         let is_trivial = info.size <= settings.trivial_inlining_size;
         let (inlined, why) = if !settings.inline {
             (false, "inlining is off")
@@ -139,8 +140,8 @@ impl Evaluator<'_> {
             (true, "it is trivial")
         } else if info.size > settings.maximum_inlining_size {
             (false, "it is too large")
-        } else if pending.frequency < MINIMUM_FREQUENCY {
-            (false, "it is rarely called")
+        } else if cost > settings.maximum_inlining_size as f32 * pending.frequency.min(1.0) {
+            (false, "it is too large for how seldom it is called")
         } else if size > settings.maximum_desired_size {
             (false, "the budget is spent")
         } else {

@@ -155,6 +155,7 @@ impl Thread {
                     guest_instructions,
                     charge_allocations: !engine.depend(compiled, &engine.allocation_is_unobserved),
                 };
+                engine.budget.queued.fetch_add(1, Relaxed);
                 submit(job, &engine.options);
             }
         }
@@ -218,11 +219,16 @@ fn submit(job: Job, options: &Options) {
 
 impl Job {
     fn run(mut self) {
-        let Some(shared) = self.engine.upgrade().filter(|_| self.compiled.is_valid()) else {
-            return;
-        };
+        let Some(engine) = self.engine.upgrade() else { return };
+        if self.compiled.is_valid() {
+            self.finish(&engine);
+        }
+        engine.budget.queued.fetch_sub(1, Relaxed);
+    }
+
+    fn finish(&mut self, shared: &Engine) {
         let result =
-            catch_unwind(AssertUnwindSafe(|| self.generate(&shared))).map_err(Failure::of_panic);
+            catch_unwind(AssertUnwindSafe(|| self.generate(shared))).map_err(Failure::of_panic);
         match result.flatten() {
             Ok(code) => {
                 let mut statistics = lock(&shared.statistics);
@@ -233,7 +239,7 @@ impl Job {
                 drop(statistics);
                 shared.install(&self.compiled, code);
             }
-            Err(failure) => fail(&shared, &self.compiled, failure),
+            Err(failure) => fail(shared, &self.compiled, failure),
         }
     }
 

@@ -8,6 +8,7 @@ use gradal_codegen::Code;
 use gradal_heap::{AnyRoot, Liveness};
 use rustc_hash::FxHashMap;
 
+use crate::budget::Budget;
 use crate::compiled::Compiled;
 use crate::target::TargetCore;
 use crate::{Assumption, Options, Statistics};
@@ -28,6 +29,7 @@ pub struct Engine {
     pub allocation_is_unobserved: Assumption,
     /// A major collection has marked the code that is on a stack, and its sweep is yet to come.
     pub is_marked: AtomicBool,
+    pub budget: Budget,
     registry: Mutex<Registry>,
 }
 
@@ -48,6 +50,7 @@ impl Engine {
             is_paused: AtomicBool::new(false),
             allocation_is_unobserved: Assumption::new(true),
             is_marked: AtomicBool::new(false),
+            budget: Budget::new(),
             registry: Mutex::default(),
         })
     }

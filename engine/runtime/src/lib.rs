@@ -3,6 +3,7 @@
 extern crate self as gradal_framework;
 
 mod assumption;
+mod budget;
 mod call;
 mod compile;
 mod compiled;

@@ -107,14 +107,16 @@ options! {
     Compilation => compilation: bool = true;
     /// Optimize and generate code on a background thread while the program goes on.
     BackgroundCompilation => background_compilation: bool = true;
+    /// Put off background compilations while they have paused the program for this percentage of its time.
+    MaximumCompilationPause => maximum_pause_percent: u32 = 15;
     /// Compile each function at its first call, in the foreground, with the paths that no profile has seen.
     CompileImmediately => compile_immediately: bool = false;
     /// Compile only the functions whose names contain this text.
     CompileOnly => compile_only: String = String::new();
     /// How many calls make a function hot. Iterations of its loops count for a part.
-    CompileThreshold => compile_threshold: u32 = 1000;
+    CompileThreshold => compile_threshold: u32 = 3000;
     /// How many iterations make a loop hot enough to be replaced while it runs.
-    LoopThreshold => loop_threshold: u32 = 8000;
+    LoopThreshold => loop_threshold: u32 = 16000;
     /// After this many failed speculations, a function is compiled with the paths that no profile has seen.
     DeoptsToDisableOptimisticOptimization => deopts_to_disable_speculation: u32 = 40;
     /// Abandon a compilation that grows past this many IR instructions.
@@ -123,8 +125,8 @@ options! {
     Inline => inline: bool = true;
     /// Inline functions of up to this many guest instructions, however rarely they are called.
     TrivialInliningSize => trivial_inlining_size: u32 = 10;
-    /// Inline no function of more guest instructions than this.
-    MaximumInliningSize => maximum_inlining_size: u32 = 150;
+    /// Inline no function of more guest instructions than this, and less where calls are less frequent.
+    MaximumInliningSize => maximum_inlining_size: u32 = 120;
     /// How many copies of a function may be inlined into each other.
     MaximumRecursiveInlining => maximum_recursive_inlining: u32 = 1;
     /// Stop inlining when a compilation has this many IR instructions.

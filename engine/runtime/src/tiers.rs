@@ -107,9 +107,11 @@ impl TargetCore {
 impl Thread {
     pub(crate) fn function_is_hot(&mut self, core: &TargetCore) {
         let options = &self.engine.options;
-        if self.engine.is_paused.load(Relaxed) {
-            return core.wait_for_calls(options.first_threshold());
+        if self.engine.is_paused.load(Relaxed) || !self.engine.can_afford_compilation() {
+            return core.wait_for_calls(options.first_threshold() / REWARM_DIVISOR);
         }
+        // Its loops will soon run compiled anyway, unless one is running now and goes on for long.
+        lock(&core.tiers).loops.iter_mut().for_each(|(_, attempts)| attempts.iterations = 0);
         // From here on only an invalidation brings the function back.
         core.calls.store(core.calls.load(Relaxed).min(u32::MAX / 2), Relaxed);
         core.threshold.store(u32::MAX, Relaxed);
@@ -131,7 +133,7 @@ impl Thread {
         let current = attempts.current();
         drop(tiers);
         let compiled =
-            current.or_else(|| if is_due { self.attempt(core, Some(entry)) } else { None })?;
+            current.or_else(|| (is_due && self.engine.can_afford_compilation()).then(|| self.attempt(core, Some(entry)))?)?;
         compiled.code.get().filter(|_| compiled.is_valid()).map(|code| code.entry())
     }
 

@@ -107,7 +107,10 @@ impl Evaluator<'_> {
             "store" | "store_with_barrier" => {
                 self.store(path, arguments[0], last, name != "store")?
             }
-            "expect" => self.expectation = arguments[0].origin().zip(last.as_constant().map(|word| word != 0)),
+            "expect" => {
+                self.expectation =
+                    arguments[0].origin().zip(last.as_constant().map(|word| word != 0))
+            }
             "rarely" => self.graph.set_cold(path.block, true),
 
             "frame_set" => self.write_slot(path, arguments[0], arguments[1], last)?,

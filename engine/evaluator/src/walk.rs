@@ -404,11 +404,12 @@ impl Evaluator<'_> {
         let is_branch = matches!(terminator, Terminator::Branch { .. });
         let blocks: SmallVec<[_; 4]> =
             cases.iter().map(|&(word, _)| (word, self.graph.new_block())).collect();
-        let likelihood = match self.expectation.take().filter(|&(tested, _)| is_branch && tested == value) {
-            Some((_, true)) => Likelihood::Likely,
-            Some((_, false)) => Likelihood::Unlikely,
-            None => Likelihood::Even,
-        };
+        let likelihood =
+            match self.expectation.take().filter(|&(tested, _)| is_branch && tested == value) {
+                Some((_, true)) => Likelihood::Likely,
+                Some((_, false)) => Likelihood::Unlikely,
+                None => Likelihood::Even,
+            };
         let mut rest = path.block;
         if cases.len() > LONGEST_CHAIN_OF_TESTS {
             rest = self.graph.new_block();

@@ -29,8 +29,14 @@ impl Budget {
 impl Engine {
     /// Foreground compilation is for tests and measurements that must repeat exactly, so no clock decides it.
     pub fn can_afford_compilation(&self) -> bool {
-        let share = || self.budget.started.elapsed().mul_f64(f64::from(self.options.maximum_pause_percent) / 100.0);
+        let share = || {
+            self.budget
+                .started
+                .elapsed()
+                .mul_f64(f64::from(self.options.maximum_pause_percent) / 100.0)
+        };
         !self.options.compiles_in_background()
-            || self.budget.queued.load(Relaxed) < LONGEST_QUEUE && lock(&self.statistics).evaluation_time <= ADVANCE + share()
+            || self.budget.queued.load(Relaxed) < LONGEST_QUEUE
+                && lock(&self.statistics).evaluation_time <= ADVANCE + share()
     }
 }

@@ -137,7 +137,8 @@ impl ConditionProfile {
     #[inline(always)]
     pub fn test(&self, condition: bool) -> bool {
         if in_compiled_code() {
-            let (falses, trues) = (read_final_byte(&self.counts[0]) as u32, read_final_byte(&self.counts[1]) as u32);
+            let (falses, trues) =
+                (read_final_byte(&self.counts[0]) as u32, read_final_byte(&self.counts[1]) as u32);
             if trues.min(falses) > 0 && trues.max(falses) > trues.min(falses).wrapping_mul(RARITY) {
                 expect(condition, trues > falses);
             }

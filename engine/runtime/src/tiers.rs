@@ -132,8 +132,10 @@ impl Thread {
             attempts.iterations >= attempts.patience(self.engine.options.first_loop_threshold());
         let current = attempts.current();
         drop(tiers);
-        let compiled =
-            current.or_else(|| (is_due && self.engine.can_afford_compilation()).then(|| self.attempt(core, Some(entry)))?)?;
+        let compiled = current.or_else(|| {
+            (is_due && self.engine.can_afford_compilation())
+                .then(|| self.attempt(core, Some(entry)))?
+        })?;
         compiled.code.get().filter(|_| compiled.is_valid()).map(|code| code.entry())
     }
 

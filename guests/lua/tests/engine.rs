@@ -12,7 +12,8 @@ fn run(settings: &[&str], source: &str) -> Statistics {
     }
     let mut state = State::new(options, true).unwrap();
     state.isolate().run(|vm| {
-        let prototype = compiler::compile(source.as_bytes(), b"=test").expect("the source is valid");
+        let prototype =
+            compiler::compile(source.as_bytes(), b"=test").expect("the source is valid");
         let globals = Value::Table(vm.realm().globals());
         vm.transfer_one(Value::Function(Function::load(vm, prototype.into(), globals)));
         if meta::call(vm).is_err() {

@@ -83,7 +83,9 @@ impl Usage {
     fn visit(&mut self, function: &Function, inst: Inst, waiting: u8) {
         let instruction = &function[inst];
         let effects = function.effects(instruction);
+        // An unused allocation that the optimizer has left is there to bring on the next collection.
         if effects.is_removable()
+            && !matches!(instruction, Instruction::Allocate { .. })
             && function.results(inst).all(|result| self.values[result].kinds == 0)
         {
             return;

@@ -1,11 +1,14 @@
 //! Loads, stores, the write barrier and allocation.
 
 use std::mem::offset_of;
+use std::ops::Range;
 
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
-use gradal_ir::{Access, Address, AtomicOp, Ordering, Type, Value, tag_is_reference};
+use gradal_ir::{
+    Access, Address, AtomicOp, Inst, Instruction, Ordering, Type, Value, tag_is_reference,
+};
 
 use super::values::Parts;
 use super::{Lowering, part_types};
@@ -232,23 +235,53 @@ impl Lowering<'_> {
         match self.function.as_constant(size) {
             Some(end) if end <= start => {}
             Some(end) if end <= MAX_UNROLLED_ZEROING => {
-                self.zero_unrolled(object, start as i32, end as i32)
+                self.zero_unrolled(object, start as i32..end as i32)
             }
             _ => self.zero_in_loop(object, start, bytes),
         }
         object
     }
 
-    fn zero_unrolled(&mut self, object: clif::Value, start: i32, end: i32) {
-        let zeros = self.cursor.func.dfg.constants.insert([0; 16].as_slice().into());
-        let (vector, word) = (self.cursor.ins().vconst(types::I64X2, zeros), self.word(0));
-        for offset in (start..end).step_by(16) {
-            self.cursor.ins().store(
-                FLAGS,
-                if end - offset >= 16 { vector } else { word },
-                object,
-                offset,
-            );
+    /// The base and the bytes of a plain store of zero.
+    fn zero_store(&self, inst: Inst) -> Option<(Value, Range<i32>)> {
+        let Instruction::Store {
+            address: Address { base, index: None, offset, .. },
+            value,
+            access,
+        } = self.function[inst]
+        else {
+            return None;
+        };
+        let end = offset.checked_add(self.function.type_of(value).bytes() as i32)?;
+        (self.function.as_constant(value) == Some(0) && access.ordering == Ordering::Plain)
+            .then_some((base, offset..end))
+    }
+
+    /// If `insts` starts with several stores that zero adjacent bytes, as a constructor does, makes them in as few
+    /// stores as possible and says how many instructions that covered.
+    pub(super) fn merge_zero_stores(&mut self, insts: &[Inst]) -> Option<usize> {
+        let (base, mut bytes) = self.zero_store(*insts.first()?)?;
+        let mut count = 1;
+        while let Some((next_base, next)) = insts.get(count).and_then(|&inst| self.zero_store(inst))
+            && (next_base, next.start) == (base, bytes.end)
+        {
+            (bytes.end, count) = (next.end, count + 1);
+        }
+        (count > 1).then(|| {
+            let base = self.scalar(base);
+            self.zero_unrolled(base, bytes);
+            count
+        })
+    }
+
+    fn zero_unrolled(&mut self, base: clif::Value, mut bytes: Range<i32>) {
+        for ty in [Type::V128, Type::I64, Type::I32, Type::I16, Type::I8] {
+            let mut zero = None;
+            while bytes.len() >= ty.bytes() as usize {
+                let zero = *zero.get_or_insert_with(|| self.constant(ty, 0));
+                self.cursor.ins().store(FLAGS, zero, base, bytes.start);
+                bytes.start += ty.bytes() as i32;
+            }
         }
     }
 

@@ -168,9 +168,15 @@ impl Lowering<'_> {
         for &value in function.successors(block).flat_map(|successor| liveness.live_in(successor)) {
             self.live_until[value] = liveness.end(block);
         }
-        for inst in function.instructions(block) {
+        let mut merged_until = 0;
+        for (index, inst) in function.instructions(block).enumerate() {
             self.point += 1;
-            if self.plan.usage.is_in_place(inst) {
+            if index < merged_until {
+                continue;
+            }
+            if let Some(count) = self.merge_zero_stores(&function.body(block)[index..]) {
+                merged_until = index + count;
+            } else if self.plan.usage.is_in_place(inst) {
                 self.lower_inst(inst)?;
                 if !function[inst].is_terminator() {
                     self.relieve_pressure();

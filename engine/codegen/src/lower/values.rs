@@ -193,13 +193,18 @@ impl Lowering<'_> {
             Type::F64 if word == 0 => self.cursor.ins().f64const(Ieee64::with_bits(word)),
             // One load from the constant pool; `f64const` would go through an integer register.
             Type::F64 => {
-                let bytes = u128::from(word).to_le_bytes();
-                let pooled = self.cursor.func.dfg.constants.insert(bytes.as_slice().into());
-                let vector = self.cursor.ins().vconst(types::F64X2, pooled);
+                let vector = self.vector(types::F64X2, word);
                 self.cursor.ins().extractlane(vector, 0)
             }
+            Type::V128 => self.vector(types::I64X2, word),
             _ => self.cursor.ins().iconst(scalar_type(ty), word as i64),
         }
+    }
+
+    fn vector(&mut self, ty: clif::Type, low_word: u64) -> clif::Value {
+        let bytes = u128::from(low_word).to_le_bytes();
+        let pooled = self.cursor.func.dfg.constants.insert(bytes.as_slice().into());
+        self.cursor.ins().vconst(ty, pooled)
     }
 
     pub(super) fn note_constant(&mut self, ty: Type, word: u64) {

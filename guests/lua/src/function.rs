@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gradal_framework::{Array, Data, Field, Gc, Layout, Tail, Target, capture, is_constant};
+use gradal_framework::{
+    Array, Data, Field, Gc, Layout, Overhead, Tail, Target, capture, is_constant,
+};
 
 use crate::bytecode::{Bytes, Constant, Prototype};
 use crate::string::{self, Str};
@@ -38,6 +40,7 @@ pub struct Constants<'m> {
 struct Retained<'m> {
     object: gradal_framework::AnyGc<'m>,
     earlier: Option<Gc<'m, Retained<'m>>>,
+    _overhead: Overhead,
 }
 
 impl<'m> Constants<'m> {
@@ -54,10 +57,10 @@ impl<'m> Constants<'m> {
     }
 
     pub(crate) fn retain(&self, vm: &'m Vm, object: gradal_framework::AnyGc<'m>) {
-        self.retained.set(
-            vm.heap(),
-            Some(vm.heap().allocate(Retained { object, earlier: self.retained.get() })),
-        );
+        let _overhead = Overhead::new(vm.heap(), size_of::<usize>() + size_of::<Retained>());
+        let retained =
+            vm.heap().allocate(Retained { object, earlier: self.retained.get(), _overhead });
+        self.retained.set(vm.heap(), Some(retained));
     }
 }
 

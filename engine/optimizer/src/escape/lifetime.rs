@@ -12,24 +12,36 @@ pub(super) fn last_uses(function: &Function, flow: &ControlFlow) -> EntityMap<Va
     let mut seen = EntityMap::<State, bool>::new(function.state_count());
     let mut pending = Vec::new();
     for (rank, &block) in flow.order().iter().enumerate().rev() {
-        flow.predecessors(block)
-            .iter()
-            .for_each(|from| pending.extend(function.edge_arguments(from.edge)));
-        function.edges(block).for_each(|edge| pending.extend(function.edge_arguments(edge)));
-        for inst in function.instructions(block) {
-            function.for_each_operand(inst, |operand| pending.push(operand));
-            let frames =
-                function[inst].state().into_iter().flat_map(|state| function.state_chain(state));
-            for frame in frames.take_while(|&frame| !std::mem::replace(&mut seen[frame], true)) {
-                pending.extend(function.state_values(frame));
-            }
-        }
-        while let Some(value) = pending.pop() {
+        let mut note = |value: Value| {
             if last[value] < rank {
                 last[value] = rank;
-                if let Some(id) = function.as_virtual(value) {
-                    pending.extend(function[function[id].fields].iter().map(|field| field.value));
+                pending.extend(function.as_virtual(value));
+            }
+            while let Some(id) = pending.pop() {
+                for field in &function[function[id].fields] {
+                    if last[field.value] < rank {
+                        last[field.value] = rank;
+                        pending.extend(function.as_virtual(field.value));
+                    }
                 }
+            }
+        };
+        if !function.parameters(block).is_empty() {
+            flow.predecessors(block)
+                .iter()
+                .flat_map(|from| function.edge_arguments(from.edge))
+                .for_each(|&value| note(value));
+        }
+        function
+            .edges(block)
+            .for_each(|edge| function.edge_arguments(edge).iter().for_each(|&value| note(value)));
+        for inst in function.instructions(block) {
+            function.for_each_operand(inst, &mut note);
+            let mut next = function[inst].state();
+            while let Some(frame) = next.filter(|&frame| !std::mem::replace(&mut seen[frame], true))
+            {
+                function.state_values(frame).iter().for_each(|&value| note(value));
+                next = function[frame].parent;
             }
         }
     }

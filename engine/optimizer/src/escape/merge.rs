@@ -7,33 +7,18 @@
 //! A loop's header is set up from its entry alone, and each back edge is checked against that. The guesses are that a
 //! virtual object stays virtual, that its fields do not change, and that a slot's object can be absorbed.
 
-use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use gradal_ir::{AliasClass, Block, EdgeId, Predecessor, Type, Value};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use gradal_ir::{AliasClass, Block, EdgeId, Predecessor, Value};
 use smallvec::SmallVec;
 
 use super::Analysis;
+use super::lessons::{Shape, key};
 use super::object::{Alias, Field, Key, Layout, ObjectId, Objects, Status};
 use crate::rewrite::{Values, is_invoke_result, split_edge};
 
-/// What earlier walks found out.
-#[derive(Default)]
-pub(super) struct Lessons {
-    /// Objects that must be real on entering a loop, and slots whose objects cannot be absorbed.
-    refuted: FxHashSet<Key>,
-    /// The fields of each object that a loop changes.
-    changing: FxHashMap<Key, Vec<Shape>>,
-}
-
-/// A field without its value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Shape {
-    offset: u32,
-    ty: Type,
-    class: AliasClass,
-}
+/// Away from merges, fewer objects than this are carried along whether or not they are dead.
+const WORTH_PRUNING: usize = 16;
 
 /// One incoming edge, and the arguments that it will pass.
 struct Input {
@@ -89,10 +74,6 @@ struct Merger {
     absorbed: Vec<Absorption>,
     merged: Vec<(ObjectId, Key)>,
     state: Objects,
-}
-
-fn key(parts: impl std::hash::Hash) -> Key {
-    FxBuildHasher.hash_one(parts)
 }
 
 impl Analysis<'_> {
@@ -166,6 +147,13 @@ impl Analysis<'_> {
     }
 
     pub(super) fn enter_block(&mut self, block: Block) {
+        if let [only] = self.flow.predecessors(block)
+            && self.function.parameters(block).is_empty()
+            && self.state_after[only.block].len() < WORTH_PRUNING
+        {
+            self.state = self.state_after[only.block].clone();
+            return;
+        }
         let inputs: Vec<_> =
             self.flow.predecessors(block).iter().map(|&from| self.input(from)).collect();
         let is_plain = |input: &Input| {

@@ -7,6 +7,7 @@
 //! At loops, and where different objects meet in a parameter, the walk makes optimistic guesses (see `merge`). If one
 //! proves wrong, it starts over on a copy of the input, with the lessons learned.
 
+mod lessons;
 mod lifetime;
 mod merge;
 mod object;
@@ -18,7 +19,8 @@ use gradal_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::merge::{Header, Lessons};
+use self::lessons::Lessons;
+use self::merge::Header;
 use self::object::{Alias, Field, Layout, Object, ObjectId, Objects, Status};
 use crate::Settings;
 use crate::pipeline::{Context, Wake};
@@ -71,7 +73,7 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
     let input = may_guess.then(|| function.clone());
     let last_uses = lifetime::last_uses(function, &flow);
     let blocks = function.block_count();
-    let mut lessons = Lessons::default();
+    let mut lessons = Lessons::foresee(function, &loops);
     for _ in 0..=settings.escape_analysis_loop_cutoff {
         let analysis = Analysis {
             settings,
@@ -146,7 +148,7 @@ impl Analysis<'_> {
         }
         self.replacements.apply(self.function);
         self.remove_charges();
-        let simplify = Wake::SIMPLIFY | Wake::UNBOX | Wake::THREAD | Wake::ESCAPE;
+        let simplify = Wake::SIMPLIFY | Wake::UNBOX | Wake::THREAD;
         Some(Wake::CLEAN_UP | Wake::DEAD_CODE | simplify.when(self.answered))
     }
 

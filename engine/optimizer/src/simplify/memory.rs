@@ -162,7 +162,7 @@ fn immutable_key(place: &Place) -> Instruction {
 impl Simplifier<'_> {
     /// Moves constants into the offset and objects into the base, so that equal addresses look equal and neighbours can
     /// be told apart.
-    fn normalize(&self, mut address: Address) -> Address {
+    fn normalize(&mut self, mut address: Address) -> Address {
         let shifted = |address: Address, count: u64, stride: u32| {
             let offset =
                 (count as i64).checked_mul(stride.into())?.checked_add(address.offset.into())?;
@@ -175,6 +175,7 @@ impl Simplifier<'_> {
             address.base = operand;
         }
         let Some(index) = address.index else { return address };
+        self.freed_objects |= self.function.as_constant(index).is_some();
         let moved =
             match (self.function.as_constant(index), self.split_constant(index, BinaryOp::Add)) {
                 (Some(count), _) => {

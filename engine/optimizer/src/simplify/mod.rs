@@ -55,6 +55,8 @@ struct Simplifier<'a> {
     tracker: Tracker,
     /// Whether an edge was removed or an argument changed.
     changed_control: bool,
+    /// Whether a reason for an object to escape has gone: a branch, or an index that was not constant.
+    freed_objects: bool,
 }
 
 pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
@@ -82,6 +84,7 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
         memory_after: EntityMap::new(function.block_count()),
         tracker: Tracker::new(function),
         changed_control: false,
+        freed_objects: false,
         function,
     };
     for &block in flow.order() {
@@ -89,7 +92,7 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
             simplifier.visit_block();
         }
     }
-    let Simplifier { changed_control, .. } = simplifier;
+    let Simplifier { changed_control, freed_objects, .. } = simplifier;
     if changed_control {
         context.forget_flow();
     }
@@ -97,6 +100,7 @@ pub(crate) fn run(function: &mut Function, context: &mut Context<'_>) -> Wake {
     let natural = cycles.is_some_and(|(loops, _)| !loops.has_irreducible_cycle());
     let again = context.loop_facts.finish_walk(natural);
     Wake::DEAD_CODE
+        | Wake::ESCAPE.when(freed_objects)
         | (Wake::SIMPLIFY | Wake::PEEL).when(again)
         | (Wake::CLEAN_UP | Wake::THREAD | Wake::UNBOX).when(changed_control)
 }
@@ -352,6 +356,7 @@ impl Simplifier<'_> {
         };
         let outcome = self.decide(condition);
         self.changed_control |= outcome.is_some();
+        self.freed_objects |= outcome.is_some();
         match outcome {
             Some(outcome) => Instruction::Jump { edge: if outcome { if_true } else { if_false } },
             None => Instruction::Branch { condition, if_true, if_false, likelihood },

@@ -9,6 +9,7 @@ use gradal_heap::{Cache, Gc};
 
 use crate::mutator::Thread;
 use crate::profile::{count, read_final};
+use crate::safepoint::REQUESTED;
 use crate::target::TargetCore;
 use crate::{
     Exit, Frame, Language, Mutator, Outcome, TargetOf, Thrown, compiles_generically, deoptimize,
@@ -162,7 +163,7 @@ impl<L: Language> Mutator<L> {
         // SAFETY: nothing has been collected since the target was prepared, and an entry follows the protocol.
         unsafe {
             let entry = TargetCore::at(word).entry.load(Acquire);
-            if entry == INTERPRETER_ENTRY as usize {
+            if entry == INTERPRETER_ENTRY as usize || !self.thread.has_room_for_compiled_code() {
                 self.interpret(word)
             } else {
                 Exit::from_status(std::mem::transmute::<usize, Entry>(entry)(
@@ -182,7 +183,8 @@ impl<L: Language> Mutator<L> {
         unsafe {
             let (core, thread) = (TargetCore::at(word), &mut self.thread);
             let calls = core.calls.load(Relaxed).wrapping_add(1);
-            if stack_pointer() < thread.allocator.stack_limit.load(Relaxed)
+            if thread.allocator.stack_limit.load(Relaxed) == REQUESTED
+                || stack_pointer() < thread.native_limit.get()
                 || thread.frame_top.get() > thread.frame_limit.get()
                 || calls >= core.threshold.load(Relaxed)
             {
@@ -218,7 +220,9 @@ impl Thread {
         }
         // To the caller's loop this looks like a tail call, which now finds the compiled code.
         self.pending_target.set(word);
-        (core.entry.load(Relaxed) != INTERPRETER_ENTRY as usize).then_some(Exit::TailCall)
+        (core.entry.load(Relaxed) != INTERPRETER_ENTRY as usize
+            && self.has_room_for_compiled_code())
+        .then_some(Exit::TailCall)
     }
 
     /// How a machine-level entry ends for `exit`.

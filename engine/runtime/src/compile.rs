@@ -115,7 +115,7 @@ impl Thread {
         compiled: &Arc<Compiled>,
     ) {
         // Only objects that no longer move can become constants.
-        if self.allocator.heap().is_running() && !self.engine.options.compile_immediately {
+        if self.allocator.heap().is_running() {
             self.collect(CollectionKind::Minor);
         }
         let (engine, started) = (&self.engine, Instant::now());

@@ -119,10 +119,9 @@ impl EntryHandler for Resume {
             if let Descriptor::Entry = compiled.descriptor(departure.states[0].0) {
                 let word = departure.states[0].1[0][0] as usize;
                 drop(departure);
-                return match thread.check_entry(TargetCore::at(word)) {
-                    Ok(()) => Continuation { status: 0, next_target: word },
-                    Err(_) => thread.continuation(Exit::Throw),
-                };
+                // That serves the safepoint and comes back, or if the stack is deep it interprets the call.
+                let exit = (TargetCore::at(word).language.interpret)(thread, word);
+                return thread.continuation(exit);
             }
             let is_loop = compiled.is_loop;
             let (resumption, results) = thread.rebuild(compiled, departure);

@@ -255,6 +255,8 @@ impl Thread {
         let home = self.fibers.main.home();
         self.allocator.top_activation.set(0);
         self.set_extent(home.empty());
+        // That installs the first limit.
+        self.allocator.request_safepoint();
         self.fibers.main.stack.saved.take();
         self.fibers.main.stack.detached.take();
         home.native_top()

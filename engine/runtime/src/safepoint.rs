@@ -7,12 +7,12 @@ use gradal_codegen::stack_pointer;
 use gradal_heap::{Collection, CollectionKind, Liveness, RawSlot, Roots, Tracer};
 
 use crate::mutator::Thread;
-use crate::stack::{Extent, RESERVE};
+use crate::stack::{Extent, RESERVE, compiled_limit};
 use crate::target::{LanguageTable, TargetCore};
 use crate::{Language, Mutator, Outcome};
 
 /// In the allocator's `stack_limit`, asks for a safepoint.
-const REQUESTED: usize = usize::MAX;
+pub const REQUESTED: usize = usize::MAX;
 
 struct ThreadRoots(*const Thread);
 
@@ -52,8 +52,12 @@ impl Thread {
         self.frame_limit.set(extent.frame_limit);
         // If this fails, a safepoint is requested, which will install the new limit.
         let old = self.native_limit.replace(extent.native_limit);
-        let _ =
-            self.allocator.stack_limit.compare_exchange(old, extent.native_limit, Relaxed, Relaxed);
+        let _ = self.allocator.stack_limit.compare_exchange(
+            compiled_limit(old),
+            compiled_limit(extent.native_limit),
+            Relaxed,
+            Relaxed,
+        );
     }
 
     #[inline(always)]
@@ -80,7 +84,7 @@ impl Thread {
 
     /// Answers a request as far as the heap goes. Says whether guest code could tell that it happened.
     pub(crate) fn pass_safepoint(&mut self) -> bool {
-        self.allocator.stack_limit.store(self.native_limit.get(), SeqCst);
+        self.allocator.stack_limit.store(compiled_limit(self.native_limit.get()), SeqCst);
         let mut roots = ThreadRoots(self);
         let collection =
             self.allocator.safepoint(&mut roots).inspect(|&collection| self.note(collection));
@@ -125,17 +129,22 @@ impl Thread {
         result
     }
 
+    /// Whether compiled code that is called from here surely passes the test at its entry, which it makes once it has
+    /// its frame. Without a request for a safepoint, that is. It also needs room to deoptimize.
+    #[inline(always)]
+    pub(crate) fn has_room_for_compiled_code(&self) -> bool {
+        stack_pointer()
+            >= compiled_limit(self.native_limit.get()) + gradal_codegen::MAX_FRAME_BYTES + 1024
+            && self.frame_top.get() <= self.frame_limit.get()
+    }
+
     /// What every call does before its function starts, once the quick test has failed.
     pub(crate) fn check_entry(&mut self, core: &TargetCore) -> Outcome {
         if self.allocator.stack_limit.load(Relaxed) == REQUESTED {
             self.keeping_call(core, |thread| thread.serve_safepoint(core.language))?;
         }
-        // Compiled code tests after it has made its frame, so err on the side of its finding.
-        const FRAME_ALLOWANCE: usize = gradal_codegen::MAX_FRAME_BYTES + 1024;
         let extent = self.extent();
-        if stack_pointer() >= extent.native_limit + FRAME_ALLOWANCE
-            && extent.frame_top <= extent.frame_limit
-        {
+        if stack_pointer() >= extent.native_limit && extent.frame_top <= extent.frame_limit {
             return Ok(());
         }
         let again = extent.frame_limit != self.fibers.usual_frame_limit();

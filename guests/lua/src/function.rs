@@ -51,7 +51,10 @@ impl<'m> Constants<'m> {
     ) -> Constants<'m> {
         Constants {
             values: vm.heap().allocate_tail_with((), values.len(), |index| values[index]),
-            children: vm.heap().allocate_tail_with((), children.len(), |index| children[index]),
+            // A closure's step needs its child as a constant, even if the collector is stopped and so promotes nothing.
+            children: vm
+                .heap()
+                .allocate_fixed_tail_with((), children.len(), |index| children[index]),
             retained: Field::default(),
         }
     }

@@ -167,7 +167,7 @@ impl Thread {
             layout: LAYOUT,
             realm: self.realm,
             invalid_flag: compiled.is_invalid.as_ptr().expose_provenance(),
-            generic: compiled.is_generic || options.compile_immediately,
+            generic: compiled.is_generic || options.compile_immediately && !compiled.is_loop,
             stress: options.deopt_a_lot,
             peel_loops: options.loop_peeling,
             inline: options.inline,

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 /// Under `DeoptALot` code is compiled after this many calls or iterations, so that short tests reach it.
 const STRESS_THRESHOLD: u32 = 3;
+const EARLY_LOOP_THRESHOLD: u32 = 50;
 
 /// An option as `gradal options` lists it.
 #[derive(Clone, Debug)]
@@ -201,7 +202,13 @@ impl Options {
     }
 
     pub(crate) fn first_loop_threshold(&self) -> u32 {
-        self.threshold(self.loop_threshold)
+        // A loop is only interpreted after an invalidation then. Its code covers the rest of the function, so compiling
+        // each loop of a long function with all its unseen paths would take quadratic time.
+        if self.compilation && self.compile_immediately {
+            self.loop_threshold.min(EARLY_LOOP_THRESHOLD)
+        } else {
+            self.threshold(self.loop_threshold)
+        }
     }
 
     pub(crate) fn compiles_in_background(&self) -> bool {

@@ -120,6 +120,17 @@ impl Known {
             _ => self.as_constant(),
         }
     }
+
+    /// Which part of an object this is the address of. Paths that differ in it are kept apart until it has been used,
+    /// since a parameter could only be a bare pointer, through which a store might change anything.
+    pub fn field(&self) -> Option<(i32, AliasClass)> {
+        match self {
+            Known::Place(place) if place.as_constant().is_none() => {
+                Some((place.offset, place.alias))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Place {

@@ -8,6 +8,7 @@ use gradal_ir::{
 
 use crate::known::{Boxed, Known, Payload, Place, Scalar};
 use crate::path::Path;
+use crate::snapshot::Snapshot;
 use crate::{Evaluator, Result, reason};
 
 /// The classes of the runtime's own memory.
@@ -171,8 +172,9 @@ impl Evaluator<'_> {
         self.stress(path);
         let place = self.place(path, address)?;
         // Starting again would make a new object, so nobody could tell that this one was written.
+        let is_newer = |restart: &Snapshot| matches!(place.base, Scalar::Value(base) if base.index() >= restart.watermark);
         let is_private = self.initial_fields(place.base).is_some()
-            && matches!((place.base, &path.restart), (Scalar::Value(base), Some(restart)) if base.index() >= restart.watermark);
+            && path.restart.as_deref().is_some_and(is_newer);
         if !is_private {
             path.restart = None;
         }

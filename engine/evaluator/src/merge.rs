@@ -38,11 +38,9 @@ impl Join {
 fn belong_together(left: &Edge, right: &Edge) -> bool {
     // An instruction is evaluated once, whatever calls came before it.
     (left.starts_instruction || left.path.has_same_call(&right.path))
-        && left
-            .values
-            .iter()
-            .zip(&right.values)
-            .all(|(left, right)| left.steering() == right.steering())
+        && left.values.iter().zip(&right.values).all(|(left, right)| {
+            left.steering() == right.steering() && left.field() == right.field()
+        })
 }
 
 impl Evaluator<'_> {

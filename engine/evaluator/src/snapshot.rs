@@ -28,6 +28,10 @@ pub struct Snapshot {
     state: Cell<Option<(u32, State)>>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it lives in an `Rc`, and is nearly always the large one"
+)]
 enum Contents {
     Activation {
         target: usize,

@@ -26,8 +26,8 @@ const GUARD_BYTES: usize = 64 << 10;
 const NATIVE_SPARE: usize = 8 * MEGABYTE;
 /// Unoptimized Rust makes far larger frames.
 const NATIVE_BYTES: usize = if cfg!(debug_assertions) { 400 } else { 96 } * MEGABYTE;
-/// Compiled code is entered only in the first this many bytes, and deeper calls are interpreted. Its frames are so small
-/// that a runaway recursion would otherwise pile up millions, each of which has to deoptimize on the way out.
+/// Compiled code is entered only in the first this many bytes, and deeper calls are interpreted. Its frames are so
+/// small that a runaway recursion would otherwise pile up millions, each of which has to deoptimize on the way out.
 const COMPILED_BYTES: usize = 16 * MEGABYTE;
 /// The room in which a stack overflow is handled.
 pub const RESERVE: usize = MEGABYTE / 2;

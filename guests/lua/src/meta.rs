@@ -5,9 +5,10 @@
 
 use gradal_framework::{Callee, MAXIMUM_TRANSFER, Outcome, boundary};
 
+use crate::bytecode::BinaryOp;
 use crate::error::{self, Operand};
 use crate::native::Arguments;
-use crate::number::{self, Operator};
+use crate::number;
 use crate::string::{self, Str};
 use crate::table::{BadKey, Table, TableRef, flag};
 use crate::text::number::{format_float, format_integer};
@@ -18,7 +19,7 @@ const LONGEST_CHAIN: usize = 2000;
 
 macro_rules! events {
     ($($event:ident = $key:literal,)*) => {
-        /// The keys of metatables. The binary operators come first, in the order of [`Operator`].
+        /// The keys of metatables. The binary operators come first, in the order of [`BinaryOp`].
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Event { $($event,)* }
 
@@ -44,8 +45,8 @@ impl Event {
     }
 }
 
-impl From<Operator> for Event {
-    fn from(operator: Operator) -> Event {
+impl From<BinaryOp> for Event {
+    fn from(operator: BinaryOp) -> Event {
         Event::ALL[operator as usize]
     }
 }
@@ -270,12 +271,12 @@ fn operator_error(vm: &mut Vm, is_bitwise: bool) -> Outcome {
 }
 
 /// `left operator right`.
-pub fn arithmetic(vm: &mut Vm, operator: Operator) -> Outcome {
+pub fn arithmetic(vm: &mut Vm, operator: BinaryOp) -> Outcome {
     let (left, right) = (vm.transfer_get(0), vm.transfer_get(1));
     match (operator.on_numbers(left, right), left, right) {
         (Some(result), ..) => vm.transfer_one(result),
         (None, Value::Integer(_), Value::Integer(_)) => {
-            let is_modulo = operator == Operator::Modulo;
+            let is_modulo = operator == BinaryOp::Modulo;
             return Err(error::raise(
                 vm,
                 if is_modulo { "attempt to perform 'n%0'" } else { "attempt to divide by zero" },

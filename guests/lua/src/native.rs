@@ -70,6 +70,19 @@ pub(crate) fn run(vm: &mut Vm, function: NativeFunction) -> Outcome {
             function(vm, arguments)?;
             if vm.realm().is_hooked.get() { hooks::on_return(vm) } else { Ok(()) }
         })
+    })?;
+    if vm.heap().safepoint_requested() { poll_with_results(vm) } else { Ok(()) }
+}
+
+/// A collection that a native function has made due comes before the program does anything with the results, as in the
+/// reference. A program can tell: a large string that it goes on to use as a weak key is still there afterwards.
+#[cold]
+#[inline(never)]
+fn poll_with_results(vm: &mut Vm) -> Outcome {
+    vm.scope_of_transfer(|vm, results| {
+        vm.poll()?;
+        vm.transfer_all((0..results.len()).map(|index| results.get(vm, index)));
+        Ok(())
     })
 }
 

@@ -1,69 +1,28 @@
 //! Lua's arithmetic, which the interpreter, compiled code and the library all share.
 
-use gradal_framework::{Data, boundary, capture};
+use gradal_framework::{boundary, capture};
 
 use crate::Value;
 use crate::bytecode::BinaryOp;
 use crate::text::number::{self as text, Number};
 
-/// The binary operators, as captured code can hold them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Data)]
-pub enum Operator {
-    Add,
-    Subtract,
-    Multiply,
-    Modulo,
-    Power,
-    Divide,
-    FloorDivide,
-    BitAnd,
-    BitOr,
-    BitXor,
-    ShiftLeft,
-    ShiftRight,
-}
-
-impl From<BinaryOp> for Operator {
-    fn from(op: BinaryOp) -> Operator {
-        Operator::ALL[op as usize]
-    }
-}
-
 #[capture]
-impl Operator {
-    pub const ALL: [Operator; 12] = {
-        use Operator::*;
-        [
-            Add,
-            Subtract,
-            Multiply,
-            Modulo,
-            Power,
-            Divide,
-            FloorDivide,
-            BitAnd,
-            BitOr,
-            BitXor,
-            ShiftLeft,
-            ShiftRight,
-        ]
-    };
-
+impl BinaryOp {
     #[inline(always)]
     pub fn is_bitwise(self) -> bool {
-        self as u8 >= Operator::BitAnd as u8
+        self as u8 >= BinaryOp::BitAnd as u8
     }
 
     /// Gives `None` for a division by zero.
     #[inline(always)]
     pub fn on_integers<'m>(self, left: i64, right: i64) -> Option<Value<'m>> {
         Some(Value::Integer(match self {
-            Operator::Add => left.wrapping_add(right),
-            Operator::Subtract => left.wrapping_sub(right),
-            Operator::Multiply => left.wrapping_mul(right),
-            Operator::Modulo => integer_modulo(left, right)?,
-            Operator::FloorDivide => integer_floor_divide(left, right)?,
-            Operator::Power | Operator::Divide => return self.on_floats(left as f64, right as f64),
+            BinaryOp::Add => left.wrapping_add(right),
+            BinaryOp::Subtract => left.wrapping_sub(right),
+            BinaryOp::Multiply => left.wrapping_mul(right),
+            BinaryOp::Modulo => integer_modulo(left, right)?,
+            BinaryOp::FloorDivide => integer_floor_divide(left, right)?,
+            BinaryOp::Power | BinaryOp::Divide => return self.on_floats(left as f64, right as f64),
             _ => return self.on_bits(left, right),
         }))
     }
@@ -71,10 +30,10 @@ impl Operator {
     #[inline(always)]
     fn on_bits<'m>(self, left: i64, right: i64) -> Option<Value<'m>> {
         Some(Value::Integer(match self {
-            Operator::BitAnd => left & right,
-            Operator::BitOr => left | right,
-            Operator::BitXor => left ^ right,
-            Operator::ShiftLeft => shift_left(left, right),
+            BinaryOp::BitAnd => left & right,
+            BinaryOp::BitOr => left | right,
+            BinaryOp::BitXor => left ^ right,
+            BinaryOp::ShiftLeft => shift_left(left, right),
             _ => shift_left(left, right.wrapping_neg()),
         }))
     }
@@ -83,14 +42,14 @@ impl Operator {
     #[inline(always)]
     pub fn on_floats<'m>(self, left: f64, right: f64) -> Option<Value<'m>> {
         Some(Value::Float(match self {
-            Operator::Add => left + right,
-            Operator::Subtract => left - right,
-            Operator::Multiply => left * right,
-            Operator::Divide => left / right,
-            Operator::Modulo => float_modulo(left, right),
-            Operator::FloorDivide => (left / right).floor(),
-            Operator::Power if right == 2.0 => left * left,
-            Operator::Power => power(left, right),
+            BinaryOp::Add => left + right,
+            BinaryOp::Subtract => left - right,
+            BinaryOp::Multiply => left * right,
+            BinaryOp::Divide => left / right,
+            BinaryOp::Modulo => float_modulo(left, right),
+            BinaryOp::FloorDivide => (left / right).floor(),
+            BinaryOp::Power if right == 2.0 => left * left,
+            BinaryOp::Power => power(left, right),
             _ => return self.on_bits(to_exact_integer(left)?, to_exact_integer(right)?),
         }))
     }

@@ -22,7 +22,7 @@ pub enum Count {
     Open,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, gradal_framework::Data)]
 pub enum BinaryOp {
     Add,
     Subtract,

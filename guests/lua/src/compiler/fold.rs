@@ -4,7 +4,7 @@
 use super::ast::Literal;
 use crate::Value;
 use crate::bytecode::{BinaryOp, UnaryOp};
-use crate::number::{Operator, as_integer};
+use crate::number::as_integer;
 
 pub fn unary(op: UnaryOp, operand: Literal) -> Option<Literal> {
     match (op, operand) {
@@ -17,7 +17,7 @@ pub fn unary(op: UnaryOp, operand: Literal) -> Option<Literal> {
 }
 
 pub fn binary(op: BinaryOp, left: Literal, right: Literal) -> Option<Literal> {
-    match Operator::from(op).on_numbers(number(left)?, number(right)?)? {
+    match op.on_numbers(number(left)?, number(right)?)? {
         Value::Integer(value) => Some(Literal::Integer(value)),
         Value::Float(value) if !value.is_nan() => Some(Literal::Float(value)),
         _ => None,

@@ -6,8 +6,8 @@ use gradal_framework::{
 
 use super::step::{Op, Registers, Step};
 use super::{Code, Lua, calls, fields, items, loops, operators, slow};
+use crate::bytecode::BinaryOp;
 use crate::function::Upvalue;
-use crate::number::Operator;
 use crate::table::Table;
 use crate::{Value, Vm, hooks};
 
@@ -114,33 +114,33 @@ impl Loop<Lua> for Code {
                         .set(step.a, Value::Table(Table::with_fields(vm, step.small as usize))),
                     Op::SetList => items::set_list(vm, registers, step)?,
 
-                    Op::Add => operators::on_registers(vm, registers, step, Operator::Add)?,
+                    Op::Add => operators::on_registers(vm, registers, step, BinaryOp::Add)?,
                     Op::Subtract => {
-                        operators::on_registers(vm, registers, step, Operator::Subtract)?
+                        operators::on_registers(vm, registers, step, BinaryOp::Subtract)?
                     }
                     Op::Multiply => {
-                        operators::on_registers(vm, registers, step, Operator::Multiply)?
+                        operators::on_registers(vm, registers, step, BinaryOp::Multiply)?
                     }
-                    Op::Divide => operators::on_registers(vm, registers, step, Operator::Divide)?,
-                    Op::Modulo => operators::on_registers(vm, registers, step, Operator::Modulo)?,
+                    Op::Divide => operators::on_registers(vm, registers, step, BinaryOp::Divide)?,
+                    Op::Modulo => operators::on_registers(vm, registers, step, BinaryOp::Modulo)?,
                     Op::Binary => operators::on_registers(vm, registers, step, step.operator)?,
                     Op::AddInteger => {
-                        operators::with_constant(vm, registers, step, Operator::Add, true)?
+                        operators::with_constant(vm, registers, step, BinaryOp::Add, true)?
                     }
                     Op::SubtractInteger => {
-                        operators::with_constant(vm, registers, step, Operator::Subtract, true)?
+                        operators::with_constant(vm, registers, step, BinaryOp::Subtract, true)?
                     }
                     Op::MultiplyInteger => {
-                        operators::with_constant(vm, registers, step, Operator::Multiply, true)?
+                        operators::with_constant(vm, registers, step, BinaryOp::Multiply, true)?
                     }
                     Op::ModuloInteger => {
-                        operators::with_constant(vm, registers, step, Operator::Modulo, true)?
+                        operators::with_constant(vm, registers, step, BinaryOp::Modulo, true)?
                     }
                     Op::BinaryInteger => {
                         operators::with_constant(vm, registers, step, step.operator, true)?
                     }
                     Op::MultiplyFloat => {
-                        operators::with_constant(vm, registers, step, Operator::Multiply, false)?
+                        operators::with_constant(vm, registers, step, BinaryOp::Multiply, false)?
                     }
                     Op::BinaryFloat => {
                         operators::with_constant(vm, registers, step, step.operator, false)?

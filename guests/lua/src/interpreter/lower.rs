@@ -10,7 +10,6 @@ use crate::bytecode::{
     BinaryOp, CompareOp, Constant, ConstantCompareOp, ConstantIndex, Count, Instruction, Pc,
     Prototype, Register, Side, UnaryOp,
 };
-use crate::number::Operator;
 use crate::table::{MAXIMUM_INLINE_FIELDS, flag};
 
 /// How far past a constructor to look for more fields of the same table.
@@ -104,7 +103,7 @@ fn plain(op: Op) -> Step {
     let (seen, handler, none) = (Flags::default(), Cache::new(), Slot::FIRST);
     Step {
         op,
-        operator: Operator::Add,
+        operator: BinaryOp::Add,
         small: 0,
         is_set: false,
         seen,
@@ -151,7 +150,8 @@ impl Lowering<'_> {
 
     /// Whether storing this name may change what others rely on. A constructor's table is nobody's metatable yet.
     fn is_metamethod(&self, name: ConstantIndex, in_constructor: bool) -> bool {
-        matches!(self.constant(name), Constant::String(name) if flag::of_key(name) != 0 || !in_constructor && **name == *b"__index")
+        let Constant::String(name) = self.constant(name) else { return false };
+        flag::of_key(name) != 0 || !in_constructor && **name == *b"__index"
     }
 
     /// Counts the names that the code after a constructor goes on to assign, in the table or in the result of a call on
@@ -198,7 +198,7 @@ impl Lowering<'_> {
             (_, BinaryOp::Modulo) => [Op::ModuloInteger, Op::BinaryFloat],
             _ => [Op::BinaryInteger, Op::BinaryFloat],
         };
-        self.numeric(constant, ops, Step { operator: op.into(), ..step })
+        self.numeric(constant, ops, Step { operator: op, ..step })
     }
 
     fn compare_constant(&self, op: ConstantCompareOp, constant: ConstantIndex, step: Step) -> Step {
@@ -331,7 +331,7 @@ impl Lowering<'_> {
                     BinaryOp::Modulo => Op::Modulo,
                     _ => Op::Binary,
                 };
-                Step { operator: op.into(), ..with(special, to, left, right) }
+                Step { operator: op, ..with(special, to, left, right) }
             }
             I::BinaryConstant { op, to, operand, constant, side } => {
                 self.binary_constant(op, constant, side, with(Op::Binary, to, operand, 0))

@@ -4,7 +4,8 @@ use gradal_framework::{Outcome, boundary, capture, tag_of};
 
 use super::slow;
 use super::step::{Registers, Step, case, comparison};
-use crate::number::{self, Operator};
+use crate::bytecode::BinaryOp;
+use crate::number;
 use crate::string::{self, Str};
 use crate::table::flag;
 use crate::{Value, Vm, meta};
@@ -16,7 +17,7 @@ fn arithmetic<'m>(
     vm: &'m Vm,
     registers: Registers<'_>,
     step: &Step,
-    operator: Operator,
+    operator: BinaryOp,
     left: Value<'m>,
     right: Value<'m>,
 ) -> bool {
@@ -58,7 +59,7 @@ pub fn on_registers(
     vm: &mut Vm,
     registers: Registers<'_>,
     step: &Step,
-    operator: Operator,
+    operator: BinaryOp,
 ) -> Outcome {
     if arithmetic(
         vm,
@@ -85,7 +86,7 @@ pub fn with_constant(
     vm: &mut Vm,
     registers: Registers<'_>,
     step: &Step,
-    operator: Operator,
+    operator: BinaryOp,
     is_integer: bool,
 ) -> Outcome {
     if arithmetic(

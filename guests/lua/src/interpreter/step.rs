@@ -9,13 +9,13 @@ use gradal_framework::{
 };
 
 use super::fields::FieldSite;
+use crate::bytecode::BinaryOp;
 use crate::function::{Function, Upvalue};
-use crate::number::Operator;
 use crate::string::Str;
 use crate::table::TableRef;
 use crate::{Lua, Value, Vm};
 
-/// The slot of the running closure. Register 0 comes next, and after the registers the slots that [`super::Code`] names.
+/// The slot of the running closure. The registers come next, and then the slots that [`super::Code`] names.
 pub const FUNCTION: Slot = Slot::FIRST;
 pub const STEP_SIZE: usize = size_of::<Step>();
 
@@ -159,7 +159,7 @@ pub struct Step {
     #[untraced]
     pub op: Op,
     #[untraced]
-    pub operator: Operator,
+    pub operator: BinaryOp,
     pub small: u8,
     pub is_set: bool,
     pub seen: Flags,

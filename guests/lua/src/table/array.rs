@@ -230,10 +230,10 @@ impl<'m> Table<'m> {
     #[inline]
     pub fn set_integer(&self, vm: &'m Vm, key: i64, value: Value<'m>) {
         let (index, length) = ((key as usize).wrapping_sub(1), self.array_length());
-        // SAFETY: the index is within the capacity, and leaves no gap.
         if index <= length
             && index < self.capacity()
             && !value.is_nil()
+            // SAFETY: the index is within the capacity, and leaves no gap.
             && unsafe { self.set_item_of_kind(vm, self.kind.get(), index, value) }
         {
             return self.length.set(length.max(index + 1) as u32);

@@ -83,6 +83,22 @@ pub enum BadKey {
     NotANumber,
 }
 
+/// Counting in a type of their own tells the compiler that no write to an array changes a named field.
+///
+/// # Safety
+/// The field exists for `'f`.
+#[capture]
+#[inline(always)]
+unsafe fn named_field<'f, 'm>(
+    first: *const Field<Value<'m>>,
+    index: usize,
+) -> &'f Field<Value<'m>> {
+    // SAFETY: the wrapper is transparent.
+    unsafe {
+        &*((first as *const Untraced<Field<Value<'m>>>).add(index) as *const Field<Value<'m>>)
+    }
+}
+
 /// Cursors below this are positions in the array.
 const PAST_ARRAY: u64 = 1 << 32;
 
@@ -162,7 +178,7 @@ impl<'m> Table<'m> {
     #[inline(always)]
     pub(crate) unsafe fn inline_field(&self, index: usize) -> &Field<Value<'m>> {
         // SAFETY: the fields follow the head.
-        unsafe { &*((self as *const Table<'m>).add(1) as *const Field<Value<'m>>).add(index) }
+        unsafe { named_field((self as *const Table<'m>).add(1) as *const Field<Value<'m>>, index) }
     }
 
     /// # Safety
@@ -170,7 +186,7 @@ impl<'m> Table<'m> {
     #[inline(always)]
     pub(crate) unsafe fn overflow_field(&self, index: usize) -> &'m Field<Value<'m>> {
         // SAFETY: so there is a list.
-        unsafe { &*self.overflow.get_present().items().as_ptr().add(index) }
+        unsafe { named_field(self.overflow.get_present().items().as_ptr(), index) }
     }
 
     /// Makes room for the overflow field `index`, which follows the last one in use.

@@ -7,8 +7,9 @@ mod search;
 use super::arguments::{Args, Result, bad_argument, failure};
 use super::values::{Buffer, give, give_all, make_room, set_field, try_text};
 use super::{functions, new_library, new_table_of};
+use crate::bytecode::BinaryOp;
 use crate::meta::{self, Event};
-use crate::number::{self, Operator};
+use crate::number;
 use crate::table::TableRef;
 use crate::text::pack::MAX_SIZE;
 use crate::{Value, Vm, bytecode, string};
@@ -31,13 +32,13 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
     let metatable = new_table_of(
         vm,
         functions!("string.":
-            "__add" = |vm, args| arithmetic(vm, args, Some(Operator::Add)),
-            "__sub" = |vm, args| arithmetic(vm, args, Some(Operator::Subtract)),
-            "__mul" = |vm, args| arithmetic(vm, args, Some(Operator::Multiply)),
-            "__mod" = |vm, args| arithmetic(vm, args, Some(Operator::Modulo)),
-            "__pow" = |vm, args| arithmetic(vm, args, Some(Operator::Power)),
-            "__div" = |vm, args| arithmetic(vm, args, Some(Operator::Divide)),
-            "__idiv" = |vm, args| arithmetic(vm, args, Some(Operator::FloorDivide)),
+            "__add" = |vm, args| arithmetic(vm, args, Some(BinaryOp::Add)),
+            "__sub" = |vm, args| arithmetic(vm, args, Some(BinaryOp::Subtract)),
+            "__mul" = |vm, args| arithmetic(vm, args, Some(BinaryOp::Multiply)),
+            "__mod" = |vm, args| arithmetic(vm, args, Some(BinaryOp::Modulo)),
+            "__pow" = |vm, args| arithmetic(vm, args, Some(BinaryOp::Power)),
+            "__div" = |vm, args| arithmetic(vm, args, Some(BinaryOp::Divide)),
+            "__idiv" = |vm, args| arithmetic(vm, args, Some(BinaryOp::FloorDivide)),
             "__unm" = |vm, args| arithmetic(vm, args, None),
         ),
     );
@@ -47,7 +48,7 @@ pub fn open(vm: &Vm) -> TableRef<'_> {
 }
 
 /// Converts strings to numbers for `operator`, or without one for negation.
-fn arithmetic(vm: &mut Vm, args: Args, operator: Option<Operator>) -> Result {
+fn arithmetic(vm: &mut Vm, args: Args, operator: Option<BinaryOp>) -> Result {
     let (left, right, event) =
         (args.get(vm, 1), args.get(vm, 2), operator.map_or(Event::Negate, Event::from));
     if let (Some(left), Some(right)) =

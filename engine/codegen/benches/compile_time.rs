@@ -131,6 +131,14 @@ fn function(bytecodes: usize) -> Function {
     function
 }
 
+/// The processor time of this thread, which other processes disturb less than they do the clock.
+fn thread_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes `time`.
+    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) }, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 fn main() {
     // The code is never run.
     let layout = RuntimeLayout { allocate: 0, remember: 0, poll: 0, deoptimize: 0, resume: 0 };
@@ -142,9 +150,9 @@ fn main() {
         let function = function(bytecodes);
         let (mut best, begun) = (Duration::MAX, Instant::now());
         let code = loop {
-            let start = Instant::now();
+            let start = thread_time();
             let code = compiler.compile(&function, 0).unwrap();
-            best = best.min(start.elapsed());
+            best = best.min(thread_time() - start);
             if begun.elapsed() > Duration::from_millis(500) {
                 break code;
             }

@@ -160,7 +160,7 @@ impl Collector<'_, '_> {
         spaces.statistics.allocated_bytes =
             spaces.statistics.allocated_bytes.saturating_add(allocated as u64);
         spaces.statistics.promoted_bytes += promoted as u64;
-        spaces.pacing.after_minor(allocated, promoted, tracer.saw_weak_holder);
+        spaces.pacing.after_minor(allocated, promoted, tracer.frames, tracer.saw_weak_holder);
         spaces.old.settle();
         self.keep_stack(tracer);
         self.reset_nursery();
@@ -230,7 +230,11 @@ impl Collector<'_, '_> {
             spaces.finalizable.extract_if(.., |object| !is_live(*object)).collect();
         spaces.old_finalizable = spaces.finalizable.len();
         spaces.finalizer_queue.extend(unreachable.iter().rev());
+        let marked =
+            |spaces: &Spaces| if unreachable.is_empty() { 0 } else { spaces.old.marked_bytes() };
+        let reachable_bytes = marked(spaces);
         mark_queue(spaces, already_queued, &mut tracer);
+        let resurrected = marked(spaces) - reachable_bytes;
         cleared |= clear(&tracer, reachable_holders, Clearing::BeforeResurrection);
         cleared |= clear(&tracer, 0, Clearing::AfterResurrection);
 
@@ -252,6 +256,7 @@ impl Collector<'_, '_> {
         let observed = tracer.saw_weak_holder || !spaces.finalizable.is_empty();
         spaces.pacing.after_major(
             self.heap.old_bytes(spaces),
+            resurrected,
             observed,
             cleared || !unreachable.is_empty(),
         );

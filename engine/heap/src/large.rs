@@ -57,6 +57,12 @@ impl LargeSpace {
         Some(start..start + size).filter(|extent| extent.contains(&address))
     }
 
+    pub fn marked_bytes(&self) -> usize {
+        // SAFETY: the blocks are ours.
+        let is_marked = |start: usize| unsafe { mark_word(Object(start)).read() } != 0;
+        self.settled.iter().filter(|&(&start, _)| is_marked(start)).map(|(_, &size)| size).sum()
+    }
+
     /// Frees the unmarked objects and unmarks the others.
     pub fn sweep(&mut self, poison: bool) {
         self.settle();

@@ -261,6 +261,14 @@ impl OldSpace {
         self.classes.iter().flat_map(|class| &class.all).for_each(|page| page.clear_marks());
     }
 
+    /// The bytes of the objects marked so far. It takes a look at every page.
+    pub fn marked_bytes(&self) -> usize {
+        let cells = self.classes.iter().zip(&self.runs).flat_map(|(class, run)| {
+            class.all.iter().map(|page| page.marked_cells() * run.cell_size)
+        });
+        cells.sum::<usize>() + self.large.marked_bytes()
+    }
+
     /// Makes everything unmarked available again.
     pub fn sweep(&mut self, poison: bool) {
         self.cell_bytes = 0;

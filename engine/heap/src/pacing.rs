@@ -12,6 +12,8 @@ const SMALLEST_HEADROOM: usize = 256 << 10;
 const LARGEST_EXTRA_HEADROOM: usize = 64 << 20;
 /// They count as frequent when less than this many times the live bytes were allocated between two.
 const FREQUENT: usize = 32;
+/// Each collection walks all frames, so the nursery grows until it has this much for each.
+const BYTES_PER_FRAME: usize = 512;
 /// Bounds on `patience`.
 const EAGER: usize = 4;
 const RELAXED: usize = 128;
@@ -22,8 +24,9 @@ pub(crate) struct Pacing {
     largest_budget: usize,
     pub pause_percent: usize,
     max_bytes: usize,
-    /// What the last major collection left.
+    /// What the last major collection left, without and with what it kept only for finalizers.
     live: usize,
+    kept: usize,
     /// Bytes allocated since the last major collection, young ones included.
     allocated: usize,
     minors: usize,
@@ -45,6 +48,7 @@ impl Pacing {
             pause_percent: config.pause_percent,
             max_bytes,
             live: 0,
+            kept: 0,
             allocated: 0,
             minors: 0,
             majors_are_frequent: false,
@@ -58,7 +62,13 @@ impl Pacing {
         self.patience = EAGER;
     }
 
-    pub fn after_minor(&mut self, allocated: usize, promoted: usize, saw_weak_holder: bool) {
+    pub fn after_minor(
+        &mut self,
+        allocated: usize,
+        promoted: usize,
+        frames: usize,
+        saw_weak_holder: bool,
+    ) {
         self.allocated = self.allocated.saturating_add(allocated);
         self.minors += 1;
         self.observed |= saw_weak_holder;
@@ -68,7 +78,7 @@ impl Pacing {
         }
         // Waiting longer does not help if next to nothing dies either.
         let many_survive = promoted > allocated / 8 && promoted < allocated - allocated / 8;
-        let ceiling = if many_survive {
+        let ceiling = if many_survive || frames * BYTES_PER_FRAME > allocated {
             self.largest_budget
         } else if promoted > allocated / 32 {
             GENEROUS_BUDGET.max(self.budget)
@@ -86,8 +96,12 @@ impl Pacing {
         }
     }
 
-    pub fn after_major(&mut self, live: usize, observed: bool, noticed: bool) {
-        self.majors_are_frequent = self.allocated / FREQUENT < live;
+    pub fn after_major(&mut self, kept: usize, resurrected: usize, observed: bool, noticed: bool) {
+        // If that counted as live, each round of finalized garbage would earn the next one more room.
+        let live = kept.saturating_sub(resurrected);
+        self.kept = kept;
+        // Weak tables grow with the garbage that passes through them, so more room would feed on itself.
+        self.majors_are_frequent = !noticed && self.allocated / FREQUENT < live;
         (self.live, self.allocated, self.minors, self.observed) = (live, 0, 0, observed);
         self.patience =
             if noticed { (self.patience / 2).max(EAGER) } else { (self.patience * 2).min(RELAXED) };
@@ -105,7 +119,7 @@ impl Pacing {
     }
 
     pub fn major_is_due(&self, old_bytes: usize, collect_constantly: bool) -> bool {
-        old_bytes >= self.live.saturating_add(self.headroom()).min(self.max_bytes)
+        old_bytes >= self.kept.saturating_add(self.headroom()).min(self.max_bytes)
             || self.observed && self.allocated >= self.live.max(SMALLEST_HEADROOM).saturating_mul(self.patience)
             // Spacing them by the heap's size keeps the mode usable on real programs.
             || collect_constantly && self.minors >= 4 + self.live / (8 << 10)

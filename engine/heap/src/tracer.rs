@@ -98,6 +98,7 @@ pub struct Tracer {
     saw_field: bool,
     saw_outside_field: bool,
     pub(crate) saw_weak_holder: bool,
+    pub(crate) frames: usize,
     pub(crate) holders: Vec<Deferred>,
     pub(crate) caches: Vec<*const AtomicUsize>,
     /// For each unmarked key, the entries that marking it pushes.
@@ -114,6 +115,7 @@ impl Tracer {
             saw_field: false,
             saw_outside_field: false,
             saw_weak_holder: false,
+            frames: 0,
             holders: Vec::new(),
             caches: Vec::new(),
             ephemerons: FxHashMap::default(),
@@ -247,6 +249,12 @@ impl Tracer {
     pub unsafe fn visit_raw_slots(&mut self, first: *mut RawSlot, count: usize) {
         // SAFETY: guaranteed by the caller.
         (0..count).for_each(|index| unsafe { self.visit_raw_slot(first.add(index)) });
+    }
+
+    /// Counts a frame of a stack that is being traced. A deep stack makes collections dear, and so rarer.
+    #[inline]
+    pub fn note_frame(&mut self) {
+        self.frames += 1;
     }
 
     /// In a major collection, arranges for `holder` to be cleared and returns true: the caller then skips its weak

@@ -16,7 +16,7 @@ use crate::walk::trace_stack;
 use crate::{Language, Mutator};
 
 /// Up to this many fibers switch among each other without copying.
-const SHARED_STACKS: usize = 16;
+const SHARED_STACKS: usize = 64;
 /// What a suspended fiber typically takes outside the heap.
 const TYPICAL_BYTES: usize = 1024;
 /// Keeps the relay clear of what the main stack has below its pointer.

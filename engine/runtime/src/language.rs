@@ -57,7 +57,8 @@ pub trait Language: Sized + 'static {
     #[native]
     fn stack_overflow(mutator: &mut Mutator<Self>, again: bool) -> Thrown;
 
-    /// Runs finalizers and answers [`Mutator::take_interrupt`]. A poll or a call comes here when there is such work.
+    /// Runs finalizers and answers [`Mutator::take_interrupt`]. A poll or a call comes here when there is such work,
+    /// and after a collection has cleared weak references.
     #[native]
     fn at_safepoint(_mutator: &mut Mutator<Self>) -> Outcome {
         Ok(())

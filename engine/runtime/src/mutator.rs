@@ -35,7 +35,7 @@ pub struct Thread {
     pub stress_countdown: Cell<i64>,
     pub interrupted: AtomicBool,
     /// A collection has left work for [`Language::at_safepoint`].
-    pub finalizers_pending: Cell<bool>,
+    pub collection_left_work: Cell<bool>,
     pub engine: Arc<Engine>,
     pub fibers: Fibers,
     pub loop_results: UnsafeCell<[u64; MAXIMUM_RESULT_WORDS]>,

@@ -70,8 +70,8 @@ impl Thread {
     }
 
     fn note(&self, collection: Collection) {
-        if collection.finalizers_pending {
-            self.finalizers_pending.set(true);
+        if collection.finalizers_pending || collection.cleared_weak {
+            self.collection_left_work.set(true);
             self.allocator.request_safepoint();
         }
     }
@@ -86,20 +86,21 @@ impl Thread {
     pub(crate) fn pass_safepoint(&mut self) -> bool {
         self.allocator.stack_limit.store(compiled_limit(self.native_limit.get()), SeqCst);
         let mut roots = ThreadRoots(self);
-        let collection =
-            self.allocator.safepoint(&mut roots).inspect(|&collection| self.note(collection));
-        let has_work = self.finalizers_pending.get() || self.interrupted.load(SeqCst);
+        if let Some(collection) = self.allocator.safepoint(&mut roots) {
+            self.note(collection);
+        }
+        let has_work = self.collection_left_work.get() || self.interrupted.load(SeqCst);
         if has_work {
             self.allocator.request_safepoint();
         }
-        has_work || collection.is_some_and(|collection| collection.cleared_weak)
+        has_work
     }
 
     #[cold]
     #[inline(never)]
     fn serve_safepoint(&mut self, language: &LanguageTable) -> Outcome {
         self.pass_safepoint();
-        if !self.finalizers_pending.replace(false) && !self.interrupted.load(SeqCst) {
+        if !self.collection_left_work.replace(false) && !self.interrupted.load(SeqCst) {
             return Ok(());
         }
         // SAFETY: the table is that of the thread's language.

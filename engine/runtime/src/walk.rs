@@ -79,6 +79,7 @@ pub unsafe fn trace_stack(stack: &Stack, top: usize, tracer: &mut Tracer) {
             tracer.visit_raw_slots(slots.as_mut_ptr(), slots.len());
         }
         for record in Records::new(stack, top) {
+            tracer.note_frame();
             match record {
                 Record::Scope(header) => {
                     tracer.visit_raw_slots(FrameHeader::slots(header), (*header).size)

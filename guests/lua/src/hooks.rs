@@ -12,7 +12,7 @@ use crate::bytecode::Pc;
 use crate::coroutine::{Coroutine, Status};
 use crate::native::Arguments;
 use crate::table::{Table, TableRef};
-use crate::{Lua, Value, Vm, library, meta, string};
+use crate::{Lua, Value, Vm, meta, string};
 
 /// The events that a hook wants.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -52,6 +52,9 @@ fn functions(vm: &Vm) -> TableRef<'_> {
         meta::set_metatable(vm, Value::Table(functions), Some(metatable));
         realm.registry().set_field(vm, name("_HOOKKEY"), Value::Table(functions));
         realm.hook_functions.set(vm.heap(), Some(functions));
+        let hooked = Table::create(vm);
+        meta::set_metatable(vm, Value::Table(hooked), Some(metatable));
+        realm.hooked_coroutines.set(vm.heap(), Some(hooked));
         functions
     })
 }
@@ -60,9 +63,9 @@ pub fn set<'m>(vm: &'m Vm, coroutine: Gc<'m, Coroutine<'m>>, function: Value<'m>
     coroutine.hook.mask.set(mask);
     coroutine.hook.until_count.set(mask.count);
     let function = if coroutine.hook.is_set() { function } else { Value::Nil };
-    functions(vm)
-        .set(vm, Value::Coroutine(coroutine), function)
-        .expect("a coroutine is a valid key");
+    for table in [functions(vm)].into_iter().chain(vm.realm().hooked_coroutines.get()) {
+        table.set(vm, Value::Coroutine(coroutine), function).expect("a coroutine is a valid key");
+    }
     vm.realm().is_hooked.set(vm.realm().running.get().hook.is_set());
     review(vm);
 }
@@ -76,10 +79,15 @@ pub fn get<'m>(vm: &'m Vm, coroutine: Gc<'m, Coroutine<'m>>) -> Option<(Value<'m
 
 /// Pauses compilation if a live coroutine has a hook, and otherwise lets it go on.
 pub fn review(vm: &Vm) {
-    let Some(functions) = vm.realm().hook_functions.get() else { return };
-    let is_live =
-        |key| matches!(key, Value::Coroutine(coroutine) if coroutine.status(vm) != Status::Dead);
-    vm.pause_compilation(library::entries(functions).any(|(key, _)| is_live(key)));
+    let Some(hooked) = vm.realm().hooked_coroutines.get() else { return };
+    // Each dead one is met once, so all reviews together take linear time.
+    while let Some((_, key @ Value::Coroutine(coroutine), _)) = hooked.entry_from(0) {
+        if coroutine.status(vm) != Status::Dead {
+            return vm.pause_compilation(true);
+        }
+        hooked.set(vm, key, Value::Nil).expect("a coroutine is a valid key");
+    }
+    vm.pause_compilation(false);
 }
 
 /// Where the arguments of [`call_hook`] have the values that were in the transfer buffer.

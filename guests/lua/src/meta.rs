@@ -16,6 +16,8 @@ use crate::{Value, Vm, hooks};
 
 /// A chain of `__index` or `__newindex` that is longer is taken for a loop.
 const LONGEST_CHAIN: usize = 2000;
+/// Likewise for `__call`, each link of which moves all the arguments.
+const LONGEST_CALL_CHAIN: usize = 20_000;
 
 macro_rules! events {
     ($($event:ident = $key:literal,)*) => {
@@ -88,6 +90,7 @@ pub fn metamethod<'m>(vm: &'m Vm, value: Value<'m>, event: Event) -> Value<'m> {
 /// Puts `__call` handlers in front of the value to be called until that is a function.
 #[boundary]
 pub(crate) fn resolve_callee(vm: &mut Vm) -> Outcome {
+    let mut hops = 0;
     while !matches!(vm.transfer_get(0), Value::Function(_)) {
         let callee = vm.transfer_get(0);
         let handler = metamethod(vm, callee, Event::Call);
@@ -95,9 +98,8 @@ pub(crate) fn resolve_callee(vm: &mut Vm) -> Outcome {
             let name = error::type_name(vm, callee);
             return Err(error::type_error(vm, "call", name, Operand::Callee));
         }
-        if vm.transfer_len() >= LONGEST_CHAIN + MAXIMUM_TRANSFER / 100
-            && !matches!(handler, Value::Function(_))
-        {
+        hops += 1;
+        if hops > LONGEST_CALL_CHAIN || vm.transfer_len() > MAXIMUM_TRANSFER {
             return Err(error::raise(vm, "stack overflow"));
         }
         vm.transfer_prepend(handler);

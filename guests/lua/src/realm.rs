@@ -54,6 +54,8 @@ pub struct Realm<'m> {
     /// How many coroutines are waiting for one that they have resumed.
     pub(crate) resume_depth: Cell<u32>,
     pub(crate) hook_functions: Field<Option<TableRef<'m>>>,
+    /// Weakly, those of its keys that are not known to be dead.
+    pub(crate) hooked_coroutines: Field<Option<TableRef<'m>>>,
     /// The native functions through which hooks and finalizers are called, so that the stack shows what they are.
     pub(crate) hook_caller: Field<Value<'m>>,
     pub(crate) finalizer_caller: Field<Value<'m>>,
@@ -97,6 +99,7 @@ impl<'m> Realm<'m> {
             scratch: RefCell::default(),
             resume_depth: Cell::new(0),
             hook_functions: Field::default(),
+            hooked_coroutines: Field::default(),
             hook_caller: Field::default(),
             finalizer_caller: Field::default(),
             library: Library::default(),

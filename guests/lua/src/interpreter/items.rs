@@ -217,7 +217,10 @@ fn start_list<'m>(vm: &'m Vm, registers: Registers<'_>, step: &Step, table: Tabl
     } else {
         return false;
     };
-    if table.has_hash() || table.array_kind() != kind::EMPTY {
+    // The length must leave out nils at the end, as it does on the slow way.
+    let ends_in_nil =
+        step.small == 0 || registers.get(vm, step.b.plus(step.small as usize - 1)).is_nil();
+    if ends_in_nil || table.has_hash() || table.array_kind() != kind::EMPTY {
         return false;
     }
     // SAFETY: there is no hash, the capacity is at least the count, and the length is set once all items are.

@@ -62,6 +62,7 @@ impl Language for Lua {
 
     #[native]
     fn at_safepoint(vm: &mut Vm) -> Outcome {
+        hooks::review(vm);
         meta::run_finalizers(vm);
         if vm.take_interrupt() { Err(error::raise(vm, "interrupted!")) } else { Ok(()) }
     }

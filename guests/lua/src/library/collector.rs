@@ -11,6 +11,9 @@ use crate::{Value, Vm, hooks, meta};
 const WORK_PER_KILOBYTE: u64 = 16 * 1024;
 /// The size of `step` without an argument, in kilobytes.
 const BASIC_STEP: u64 = 8;
+/// A generational step should find what has just died, which only a major collection does for finalizers and weak
+/// tables. On a heap this small that is cheap enough to do each time.
+const SMALL_HEAP: u64 = 1 << 20;
 
 pub struct Settings {
     is_generational: Cell<bool>,
@@ -65,11 +68,16 @@ pub fn collectgarbage(vm: &mut Vm, args: Args) -> Result {
             let work = (kilobytes * WORK_PER_KILOBYTE / 100)
                 .saturating_mul(settings.step_multiplier.get().max(1).into());
             settings.credit.set(settings.credit.get().saturating_add(work));
-            let is_due = settings.is_generational.get()
-                || settings.credit.get() >= vm.heap().bytes_in_use() as u64;
+            let is_generational = settings.is_generational.get();
+            let allowance = if is_generational { SMALL_HEAP } else { 0 };
+            let is_due =
+                settings.credit.get().saturating_add(allowance) >= vm.heap().program_bytes() as u64;
             if is_due {
                 collect(vm);
+            } else if is_generational {
+                vm.collect_young();
             }
+            let is_due = is_due || is_generational;
             return give(vm, Value::boolean(is_due));
         }
         "setpause" => {

@@ -21,7 +21,7 @@ type Integers<'m> = Gc<'m, Array<Cell<i64>>>;
 type Floats<'m> = Gc<'m, Array<Cell<f64>>>;
 
 const FIRST_CAPACITY: usize = 4;
-/// An array of up to this many items may be as sparse as it likes.
+/// An array of up to this many items is kept however many of them are cleared.
 const SMALL_CAPACITY: usize = 32;
 /// Larger keys go to the hash.
 const MAXIMUM_CAPACITY: usize = 1 << 31;
@@ -250,10 +250,9 @@ impl<'m> Table<'m> {
                     hash.find_integer(key).is_none_or(|entry| entry.read().is_nil())
                 })
             };
-            let wanted = (capacity * 2)
-                .max(FIRST_CAPACITY)
-                .max(index.min(SMALL_CAPACITY - 1).next_power_of_two());
-            if value.is_nil() || index >= wanted || wanted > MAXIMUM_CAPACITY || !is_new() {
+            let wanted = (capacity * 2).max(FIRST_CAPACITY);
+            // Only an append grows the array, so that `#` of a sparse table is what programs expect of it.
+            if value.is_nil() || index != capacity || wanted > MAXIMUM_CAPACITY || !is_new() {
                 return self.set_in_hash(vm, Value::Integer(key), value);
             }
             if capacity > SMALL_CAPACITY && self.count_items() < capacity / 4 {

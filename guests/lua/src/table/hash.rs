@@ -120,10 +120,11 @@ impl<'m> Hash<'m> {
         first
     }
 
-    /// Call it before giving a value to an entry that has none.
+    /// Call it before giving a value to `place`, which has none and may be that of an entry.
     #[inline(always)]
-    pub fn note_refill(&self) {
-        self.first.set(0);
+    pub fn note_refill(&self, place: &Field<Value<'m>>) {
+        let offset = std::ptr::from_ref(place).addr().wrapping_sub(self.entries.as_ptr().addr());
+        self.first.set((offset / size_of::<Entry>()).min(self.first.get() as usize) as u32);
     }
 
     #[inline(always)]
@@ -163,7 +164,7 @@ impl<'m> Hash<'m> {
         Some(self.entry(self.position(key)? as u32))
     }
 
-    fn room(&self) -> usize {
+    pub fn room(&self) -> usize {
         self.mask as usize + 1 - self.used.get() as usize
     }
 
@@ -192,7 +193,7 @@ impl<'m> Table<'m> {
             && let Some(entry) = hash.find(key)
         {
             if entry.value.get().is_nil() {
-                hash.note_refill();
+                hash.note_refill(&entry.value);
             }
             entry.value.set(vm.heap(), value);
         } else if !value.is_nil() {

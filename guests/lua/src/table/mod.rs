@@ -60,6 +60,9 @@ pub mod flag {
     pub const MAY_METATABLE: u16 = 1 << 7;
     pub const WEAK_KEYS: u16 = 1 << 8;
     pub const WEAK_VALUES: u16 = 1 << 9;
+    /// These two are about a watched table itself: it has cells, and it makes no more for keys that it lacks.
+    pub const HAS_CELLS: u16 = 1 << 10;
+    pub const HAS_ENOUGH_ABSENT_CELLS: u16 = 1 << 11;
 
     /// The flag that storing this key sets.
     pub fn of_key(key: &[u8]) -> u16 {
@@ -337,7 +340,10 @@ impl<'m> Table<'m> {
             return match place.get() {
                 Value::Property(property) => Property::write(property, vm, place, value),
                 old => {
-                    self.hash.get().filter(|_| old.is_nil()).inspect(|hash| hash.note_refill());
+                    self.hash
+                        .get()
+                        .filter(|_| old.is_nil())
+                        .inspect(|hash| hash.note_refill(place));
                     place.set(vm.heap(), value)
                 }
             };

@@ -5,12 +5,13 @@
 
 use gradal_framework::{Assumption, Field, Gc, Layout, Overhead, capture, is_constant};
 
-use super::{Keys, Shape, Table};
+use super::{Keys, Shape, Table, flag};
 use crate::string::{self, Str};
 use crate::{Value, Vm};
 
 /// Longer chains of `__index` are followed the slow way, and circular ones found.
 const LONGEST_CHAIN: usize = 12;
+const MOST_ABSENT_CELLS: usize = 1000;
 
 #[derive(Layout)]
 pub struct Property<'m> {
@@ -166,7 +167,7 @@ impl<'m> Table<'m> {
         key: Str<'m>,
         depth: usize,
     ) -> Option<Gc<'m, Property<'m>>> {
-        if self.shape.get().keys != Keys::Watched || !self.lacks_metamethod(super::flag::MAY_MODE) {
+        if self.shape.get().keys != Keys::Watched || !self.lacks_metamethod(flag::MAY_MODE) {
             return None;
         }
         let existing = |place: &Field<Value<'m>>| {
@@ -179,6 +180,9 @@ impl<'m> Table<'m> {
                 return Some(property);
             }
             place.set(vm.heap(), property.retire(vm));
+        }
+        if self.string_place(key).is_none() && !self.may_add_absent_cell() {
+            return None;
         }
         let parent = self
             .metatable()
@@ -203,14 +207,35 @@ impl<'m> Table<'m> {
                 is_current,
                 _overhead: Overhead::new(vm.heap(), size_of::<Property>()),
             });
-            self.hash.get().inspect(|hash| hash.note_refill());
+            self.hash.get().inspect(|hash| hash.note_refill(place));
             place.set(vm.heap(), Value::Property(property));
+            self.add_flag(flag::HAS_CELLS);
             Some(property)
         })
     }
 
+    /// A cell for a missing key stays as long as the table, so a program that keeps loading code with new names would
+    /// otherwise fill the table with them.
+    fn may_add_absent_cell(&self) -> bool {
+        let full = self
+            .hash
+            .get()
+            .filter(|hash| hash.room() == 0 && !self.has_flag(flag::HAS_ENOUGH_ABSENT_CELLS));
+        let is_absent = |value| matches!(value, Value::Property(cell) if cell.value().is_nil());
+        let count = full.map_or(0, |hash| {
+            hash.as_entries().iter().filter(|entry| is_absent(entry.value.get())).count()
+        });
+        if count >= MOST_ABSENT_CELLS {
+            self.add_flag(flag::HAS_ENOUGH_ABSENT_CELLS);
+        }
+        !self.has_flag(flag::HAS_ENOUGH_ABSENT_CELLS)
+    }
+
     /// Gives up all cells, because what they say about inheritance no longer holds.
     pub fn retire_properties(&self, vm: &'m Vm) {
+        if self.flags.replace(self.flags.get() & !flag::HAS_CELLS) & flag::HAS_CELLS == 0 {
+            return;
+        }
         for entry in self.hash.get().map_or(&[][..], |hash| hash.as_entries()) {
             if let Value::Property(property) = entry.value.get() {
                 entry.value.set(vm.heap(), property.retire(vm));

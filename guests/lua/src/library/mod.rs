@@ -26,7 +26,6 @@ use crate::table::{Table, TableRef};
 use crate::text::pattern::PatternCache;
 use crate::text::random::Random;
 use crate::{Value, Vm, error, meta};
-pub(crate) use values::entries;
 use values::set_field;
 
 /// What the library keeps for each realm.

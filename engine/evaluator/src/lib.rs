@@ -107,6 +107,8 @@ struct Evaluator<'a> {
     /// The initial contents of the objects allocated so far, in order of their values.
     allocations: Vec<(Value, Vec<InitialField>)>,
     loop_plans: FxHashMap<loops::LoopName, loops::Plan>,
+    /// While a first iteration is being evaluated, the size of the graph at which that is given up.
+    peeling_limit: Option<usize>,
     progress: Progress,
     /// The way that the next branch mostly goes, if it tests this value.
     expectation: Option<(Value, bool)>,
@@ -124,7 +126,6 @@ struct Evaluator<'a> {
 #[derive(Clone, Copy, Default)]
 struct Progress {
     guest_instructions: usize,
-    loops: usize,
     /// The size of the peeled iterations, which does not count against the inlining budget.
     peeled_size: usize,
 }

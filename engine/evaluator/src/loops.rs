@@ -2,19 +2,21 @@
 //!
 //! A loop is evaluated on the hope that nothing changes from one iteration to the next. What the back edges show to
 //! change becomes a parameter of the header, and the body is evaluated again. Each round widens a [`Join`], so the
-//! rounds end. The first one is an exact first iteration: for a small inner loop it is kept, which settles the tags of
-//! the values that go round, and lets value numbering take invariant loads and guards out of the loop.
+//! rounds end. A small inner loop starts with an exact first iteration, which is kept: that settles the tags of
+//! the values that go round, and lets value numbering take invariant loads and guards out of the loop. Any other starts
+//! from a guess at what changes.
 
 use gradal_capture::generic::{BlockId, Function};
-use gradal_ir::Checkpoint;
+use gradal_ir::{Checkpoint, Type};
 
+use crate::known::{Boxed, Known, Scalar};
 use crate::merge::Join;
 use crate::path::{Edge, Key};
 use crate::walk::{Bounds, Region};
 use crate::{Evaluator, Progress, Result};
 
 /// In IR instructions before optimization.
-const MAXIMUM_PEELED_SIZE: usize = 700;
+const MAXIMUM_PEELED_SIZE: usize = 350;
 
 /// A loop of one guest function, whichever copy of it is being evaluated.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,6 +46,9 @@ struct Mark {
 impl Evaluator<'_> {
     /// Evaluates the loop that `entry` enters, and gives the edges that leave it.
     pub(crate) fn run_loop(&mut self, mut entry: Edge) -> Result<Vec<Edge>> {
+        if self.peeling_limit.is_some() {
+            return self.abandon_peeling();
+        }
         self.flush_call(&mut entry.path)?;
         let name = LoopName {
             function: self.frame().function,
@@ -54,37 +59,38 @@ impl Evaluator<'_> {
         let count = entry.components().count();
         let remembered =
             self.loop_plans.get(&name).filter(|plan| plan.joins.len() == count).cloned();
-        let mut plan =
-            remembered.unwrap_or_else(|| Plan { peel: true, joins: vec![Join::Nothing; count] });
+        let mut plan = remembered.unwrap_or_else(|| Plan {
+            peel: self.settings.peel_loops,
+            joins: vec![Join::Nothing; count],
+        });
         let mut exits = Vec::new();
 
-        if plan.peel {
-            let mark = self.mark();
-            let first = self.run_body(entry.clone())?;
-            if first.back.is_empty() {
-                return Ok(first.leaving);
-            }
-            let size = self.graph.inst_count() - mark.size;
-            plan.peel = self.settings.peel_loops
-                && self.progress.loops == mark.progress.loops
-                && size <= MAXIMUM_PEELED_SIZE;
-            if plan.peel {
+        let mark = self.mark();
+        match if plan.peel { self.peel(&entry, &mark)? } else { None } {
+            Some(first) if first.back.is_empty() => return Ok(first.leaving),
+            Some(first) => {
                 // The second iteration starts with the tags that the first one left, so those may well stay.
                 let mut changes = vec![Join::Nothing; count];
                 widen(&mut changes, &entry, &first.back);
                 for (join, change) in plan.joins.iter_mut().zip(changes) {
                     *join = change.min(Join::Payload).max(*join);
                 }
-                self.progress =
-                    Progress { peeled_size: mark.progress.peeled_size + size, ..mark.progress };
+                let peeled_size = mark.progress.peeled_size + self.graph.inst_count() - mark.size;
+                self.progress = Progress { peeled_size, ..mark.progress };
                 (exits, entry) = (first.leaving, self.merge(first.back)?);
-            } else {
-                widen(&mut plan.joins, &entry, &first.back);
-                self.roll_back(&mark);
+            }
+            None => {
+                plan.peel = false;
+                for (join, slot) in
+                    plan.joins[entry.values.len()..].iter_mut().zip(entry.path.slots.iter())
+                {
+                    if self.is_likely_to_change(slot) {
+                        *join = Join::Payload.max(*join);
+                    }
+                }
             }
         }
 
-        self.progress.loops += 1;
         loop {
             let mark = self.mark();
             let (mut header, mut joins) = (entry.clone(), plan.joins.clone());
@@ -100,6 +106,37 @@ impl Evaluator<'_> {
                 return Ok(exits);
             }
             self.roll_back(&mark);
+        }
+    }
+
+    /// Evaluates the first iteration, unless it turns out to be large or to have a loop of its own.
+    fn peel(&mut self, entry: &Edge, mark: &Mark) -> Result<Option<Region>> {
+        let depth = self.hosts.len();
+        self.peeling_limit = Some(mark.size + MAXIMUM_PEELED_SIZE);
+        let first = self.run_body(entry.clone());
+        if self.peeling_limit.take().is_some() {
+            return first.map(Some);
+        }
+        self.hosts.truncate(depth);
+        self.roll_back(mark);
+        Ok(None)
+    }
+
+    /// Unwinds to [`Self::peel`], which tells this from a real bailout by the limit's being gone.
+    pub(crate) fn abandon_peeling<T>(&mut self) -> Result<T> {
+        self.peeling_limit = None;
+        self.bailout("")
+    }
+
+    /// A wrong yes costs a parameter that the optimizer removes, and a wrong no another round. What the evaluator itself
+    /// can use, constant and fresh objects, is hoped to stay.
+    fn is_likely_to_change(&self, slot: &Known) -> bool {
+        match *slot {
+            Known::Boxed(Boxed { payload: Some(Scalar::Constant(ty, _)), .. }) => ty != Type::Ref,
+            Known::Boxed(Boxed { payload: Some(payload), .. }) => {
+                !self.is_allocation(&Known::Scalar(payload))
+            }
+            _ => slot.origin().is_some(),
         }
     }
 

@@ -65,6 +65,7 @@ impl<'a> Evaluator<'a> {
             loop_plans: Default::default(),
             progress: Default::default(),
             expectation: None,
+            peeling_limit: None,
             generation: 0,
             steps: 0,
             positions: Default::default(),

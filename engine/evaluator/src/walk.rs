@@ -311,6 +311,9 @@ impl Evaluator<'_> {
     }
 
     fn check_limits(&mut self) -> Result<()> {
+        if self.peeling_limit.is_some_and(|limit| self.graph.inst_count() > limit) {
+            return self.abandon_peeling();
+        }
         self.steps += 1;
         let limit = self.settings.maximum_size;
         if self.graph.inst_count() > limit {

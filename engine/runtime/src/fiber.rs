@@ -182,7 +182,7 @@ pub struct Fibers {
 
 impl Fibers {
     pub fn new() -> io::Result<Fibers> {
-        let (majors, home) = (Rc::<Cell<u64>>::default(), StackMemory::new()?);
+        let (majors, home) = (Rc::<Cell<u64>>::default(), StackMemory::new(0)?);
         let main = Rc::new(FiberState::new(majors.clone(), FiberStatus::Running));
         home.occupant.set(&main.stack);
         main.stack.home.replace(Some(home));
@@ -231,7 +231,7 @@ impl Fibers {
             return Ok(free.clone());
         }
         if shared.len() < SHARED_STACKS {
-            match StackMemory::new() {
+            match StackMemory::new(shared.len() + 1) {
                 Ok(memory) => {
                     shared.push(memory.clone());
                     return Ok(memory);

@@ -21,6 +21,7 @@ const MEGABYTE: usize = 1 << 20;
 const FRAME_BYTES: usize = 64 * MEGABYTE;
 /// Holds the largest frame and the largest list of arguments, past a limit that the reserve has already raised.
 const FRAME_SPARE: usize = 24 * MEGABYTE;
+const STAGGER: usize = 4096 + 11 * 64;
 const GUARD_BYTES: usize = 64 << 10;
 /// For native code, which does not check the limit.
 const NATIVE_SPARE: usize = 8 * MEGABYTE;
@@ -34,25 +35,31 @@ pub const RESERVE: usize = MEGABYTE / 2;
 
 pub struct StackMemory {
     mapping: Mapping,
+    /// Unused bytes at both ends, which keep the busy parts of different stacks in different sets of the caches.
+    stagger: usize,
     /// The stack whose frames are in place here.
     pub occupant: Cell<*const Stack>,
 }
 
 impl StackMemory {
-    pub fn new() -> io::Result<Rc<StackMemory>> {
+    pub fn new(number: usize) -> io::Result<Rc<StackMemory>> {
         let mut mapping =
             Mapping::new(FRAME_BYTES + FRAME_SPARE + GUARD_BYTES + NATIVE_SPARE + NATIVE_BYTES)?;
         mapping.protect(FRAME_BYTES + FRAME_SPARE, GUARD_BYTES);
-        Ok(Rc::new(StackMemory { mapping, occupant: Cell::new(std::ptr::null()) }))
+        Ok(Rc::new(StackMemory {
+            mapping,
+            stagger: number * STAGGER,
+            occupant: Cell::new(std::ptr::null()),
+        }))
     }
 
     pub fn native_top(&self) -> usize {
-        self.mapping.end()
+        self.mapping.end() - self.stagger
     }
 
     /// The extent of a stack with nothing on it.
     pub fn empty(&self) -> Extent {
-        let start = self.mapping.start();
+        let start = self.mapping.start() + self.stagger;
         Extent {
             frame_top: start,
             frame_limit: start + FRAME_BYTES,
@@ -125,7 +132,7 @@ impl View {
 impl Stack {
     /// The start and length of the used part of each half.
     fn used(&self, home: &StackMemory) -> [(usize, usize); 2] {
-        let frames = home.mapping.start();
+        let frames = home.empty().frame_top;
         [
             (frames, self.extent.get().frame_top - frames),
             (self.pointer.get(), home.native_top() - self.pointer.get()),

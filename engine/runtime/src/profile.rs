@@ -197,7 +197,7 @@ impl CountProfile {
             return count;
         }
         let expected = (state as usize).wrapping_sub(1);
-        if count == expected {
+        if state != UNSEEN && count == expected {
             return expected;
         }
         deoptimize();

@@ -9,7 +9,9 @@ use crate::library::Library;
 use crate::meta::{self, Event};
 use crate::native::new_function;
 use crate::string::{self, Str};
-use crate::table::{Keys, MAXIMUM_INLINE_FIELDS, Property, Shape, ShapeRef, Table, TableRef};
+use crate::table::{
+    Governed, Keys, MAXIMUM_INLINE_FIELDS, Property, Shape, ShapeRef, Table, TableRef,
+};
 use crate::value::{List, Type};
 use crate::{Value, Vm, hooks};
 
@@ -38,6 +40,7 @@ pub struct Realm<'m> {
     /// By the number of inline fields.
     pub(crate) root_shapes: Gc<'m, Array<ShapeRef<'m>>>,
     pub(crate) dictionary_shape: ShapeRef<'m>,
+    pub(crate) governed: Governed<'m>,
     /// How many tables have been watched for being inherited from.
     pub(crate) prototypes: Cell<u32>,
     /// The `debug` library has changed no cell and no closure, so a variable that is never assigned is a constant.
@@ -91,6 +94,7 @@ impl<'m> Realm<'m> {
                 Shape::root(heap, Keys::Named, inline)
             }),
             dictionary_shape: Shape::root(heap, Keys::Dictionary, 0),
+            governed: Governed::default(),
             prototypes: Cell::new(0),
             cells_are_untouched: Assumption::new(true),
             native_depth: Cell::new(0),

@@ -35,6 +35,7 @@ pub struct Library<'m> {
     file_metatable: Field<Option<TableRef<'m>>>,
     default_input: Field<Value<'m>>,
     default_output: Field<Value<'m>>,
+    is_closing: std::cell::Cell<bool>,
     #[untraced]
     files: io::Files,
     #[untraced]
@@ -150,7 +151,10 @@ pub fn close(vm: &mut Vm) {
         error::take(vm);
     }
     vm.realm().is_finalizing.set(false);
-    vm.heap().queue_all_finalizers();
+    // A finalizer that exits closes the state again, and what it has made meanwhile is too late to be finalized.
+    if !vm.realm().library.is_closing.replace(true) {
+        vm.heap().queue_all_finalizers();
+    }
     meta::run_finalizers(vm);
     vm.realm().library.flush();
 }

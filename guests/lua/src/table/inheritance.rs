@@ -137,6 +137,7 @@ impl<'m> Table<'m> {
                 self.flags
                     .set(others | weak(b'k', flag::WEAK_KEYS) | weak(b'v', flag::WEAK_VALUES));
                 if self.has_flag(flag::IS_METATABLE) {
+                    vm.realm().governed.release_cells_under(vm, self);
                     vm.heap().heap().note_weak_holder();
                     vm.observe_allocation();
                 }

@@ -8,6 +8,7 @@
 //! key changes that order.
 
 mod array;
+mod governed;
 mod hash;
 mod inheritance;
 mod property;
@@ -19,6 +20,7 @@ use std::cell::Cell;
 use gradal_framework::{AnyGc, Data, Field, Gc, Tail, capture, is_constant};
 
 pub use array::kind;
+pub use governed::Governed;
 pub use property::Property;
 pub use shape::{Inheritance, Keys, MAXIMUM_INLINE_FIELDS, Shape, ShapeRef};
 
@@ -63,6 +65,8 @@ pub mod flag {
     /// These two are about a watched table itself: it has cells, and it makes no more for keys that it lacks.
     pub const HAS_CELLS: u16 = 1 << 10;
     pub const HAS_ENOUGH_ABSENT_CELLS: u16 = 1 << 11;
+    /// It has been the metatable of a table with cells.
+    pub const GOVERNS_CELLS: u16 = 1 << 12;
 
     /// The flag that storing this key sets.
     pub fn of_key(key: &[u8]) -> u16 {
@@ -271,6 +275,14 @@ impl<'m> Table<'m> {
 }
 
 impl<'m> Table<'m> {
+    /// The object that this is the head of.
+    fn as_reference(&self) -> TableRef<'m> {
+        const HEAD_OFFSET: usize =
+            Tail::<Table<'static>, Untraced<Field<Value<'static>>>>::HEAD_OFFSET;
+        // SAFETY: a table exists only as such a head, and is borrowed, so nothing is collected.
+        unsafe { Gc::from_address(std::ptr::from_ref(self).expose_provenance() - HEAD_OFFSET) }
+    }
+
     /// An empty table with room for `items` values from the key 1 on, and for `others` further entries.
     pub fn with_capacity(vm: &'m Vm, items: usize, others: usize) -> TableRef<'m> {
         let table = Table::create(vm);

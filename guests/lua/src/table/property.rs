@@ -210,6 +210,10 @@ impl<'m> Table<'m> {
             self.hash.get().inspect(|hash| hash.note_refill(place));
             place.set(vm.heap(), Value::Property(property));
             self.add_flag(flag::HAS_CELLS);
+            if let Some(metatable) = self.metatable() {
+                metatable.add_flag(flag::GOVERNS_CELLS);
+                vm.realm().governed.add(vm, self.as_reference());
+            }
             Some(property)
         })
     }

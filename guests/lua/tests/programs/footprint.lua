@@ -26,3 +26,14 @@ assert(look_for(2201, 2600) < before + 16)
 local callable = setmetatable({}, { __call = function(...) return select("#", ...) end })
 callable = setmetatable({}, { __call = callable })
 assert(callable(table.unpack({}, 1, 13000)) == 13002)
+
+-- A table that becomes weak late lets go of what code has already read from it.
+local late = {}
+local holder = setmetatable({}, late)
+local heir = setmetatable({}, { __index = holder })
+local function read() return heir.item end
+holder.item = {}
+for _ = 1, 5000 do assert(read()) end
+late.__mode = "v"
+collectgarbage()
+assert(holder.item == nil and read() == nil)

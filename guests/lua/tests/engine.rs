@@ -129,9 +129,11 @@ fn objects_that_do_not_escape_are_not_allocated() {
         function Vector.__add(a, b) return vector(a.x + b.x, a.y + b.y) end
         function Vector:dot(other) return self.x * other.x + self.y * other.y end
         local sum = 0
-        for i = 1, 1000000 do sum = sum + (vector(i, 1) + vector(1, i)):dot(vector(1, -1)) end
+        for i = 1, COUNT do sum = sum + (vector(i, 1) + vector(1, i)):dot(vector(1, -1)) end
         assert(sum == 0)
         collectgarbage()";
-    let allocated = |settings| run(settings, SOURCE).heap.allocated_bytes;
-    assert!(allocated(&[]) * 50 < allocated(&["PartialEscapeAnalysis=false"]));
+    let allocated =
+        |settings, count| run(settings, &SOURCE.replace("COUNT", count)).heap.allocated_bytes;
+    assert_eq!(allocated(&[], "900000"), allocated(&[], "100000"));
+    assert!(allocated(&["PartialEscapeAnalysis=false"], "900000") > 10 * allocated(&[], "900000"));
 }

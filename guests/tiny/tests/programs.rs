@@ -220,7 +220,7 @@ fn the_code_of_dead_functions_is_freed() {
     isolate.run(|mutator| {
         for round in 0..20 {
             let program = format!(
-                "(define (f n) (+ n {round})) (let n 0) (while (< n 10000) (f n) (set n (+ n 1)))"
+                "(define (f n) (+ n {round})) (let n 0) (while (< n 50000) (f n) (set n (+ n 1)))"
             );
             run(mutator, &program).unwrap();
         }

@@ -181,6 +181,7 @@ impl Evaluator<'_> {
         waiting: Rc<Snapshot>,
         ty: Type,
     ) -> Result<Outcomes> {
+        self.note_waiting_call(&path)?;
         let (entry, arguments) = self.leave_for_entry(&mut path)?;
         let (callee, state) = (self.guest_callee(), self.state_of(&waiting));
         let status = self.at(&path).call(callee, entry, &arguments, Some(state)).at(0);

@@ -11,7 +11,7 @@ use gradal_ir::{Checkpoint, Type};
 
 use crate::known::{Boxed, Known, Scalar};
 use crate::merge::Join;
-use crate::path::{Edge, Key};
+use crate::path::{Edge, Key, Path};
 use crate::walk::{Bounds, Region};
 use crate::{Evaluator, Progress, Result};
 
@@ -109,7 +109,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Evaluates the first iteration, unless it turns out to be large or to have a loop of its own.
+    /// Evaluates the first iteration, unless it turns out to be large, or to have a call or a loop of its own.
     fn peel(&mut self, entry: &Edge, mark: &Mark) -> Result<Option<Region>> {
         let depth = self.hosts.len();
         self.peeling_limit = Some(mark.size + MAXIMUM_PEELED_SIZE);
@@ -120,6 +120,14 @@ impl Evaluator<'_> {
         self.hosts.truncate(depth);
         self.roll_back(mark);
         Ok(None)
+    }
+
+    /// No load is carried past a call that may do anything, so a loop that makes one gains little from peeling.
+    pub(crate) fn note_waiting_call(&mut self, path: &Path) -> Result<()> {
+        if self.peeling_limit.is_some() && !self.graph.is_cold(path.block) {
+            return self.abandon_peeling();
+        }
+        Ok(())
     }
 
     /// Unwinds to [`Self::peel`], which tells this from a real bailout by the limit's being gone.

@@ -35,6 +35,9 @@ impl Evaluator<'_> {
             Kind::ReadOnly => CallKind::ReadOnly,
             _ => CallKind::Leaf,
         };
+        if kind == CallKind::Safepoint {
+            self.note_waiting_call(path)?;
+        }
         let has_effects = matches!(kind, CallKind::Leaf | CallKind::Safepoint);
         // Only through the mutator can a callee see the values in flight, or invalidate this code.
         let has_mutator = kind == CallKind::Safepoint

@@ -136,8 +136,8 @@ impl Evaluator<'_> {
         self.bailout("")
     }
 
-    /// A wrong yes costs a parameter that the optimizer removes, and a wrong no another round. What the evaluator itself
-    /// can use, constant and fresh objects, is hoped to stay.
+    /// A wrong yes costs a parameter that the optimizer removes, and a wrong no another round. What the evaluator
+    /// itself can use, constant and fresh objects, is hoped to stay.
     fn is_likely_to_change(&self, slot: &Known) -> bool {
         match *slot {
             Known::Boxed(Boxed { payload: Some(Scalar::Constant(ty, _)), .. }) => ty != Type::Ref,

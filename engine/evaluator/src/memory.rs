@@ -172,7 +172,10 @@ impl Evaluator<'_> {
         self.stress(path);
         let place = self.place(path, address)?;
         // Starting again would make a new object, so nobody could tell that this one was written.
-        let is_newer = |restart: &Snapshot| matches!(place.base, Scalar::Value(base) if base.index() >= restart.watermark);
+        let is_newer = |restart: &Snapshot| match place.base {
+            Scalar::Value(base) => base.index() >= restart.watermark,
+            Scalar::Constant(..) => false,
+        };
         let is_private = self.initial_fields(place.base).is_some()
             && path.restart.as_deref().is_some_and(is_newer);
         if !is_private {

@@ -1,7 +1,8 @@
 //! Tidies the control-flow graph.
 //!
-//! Ensures: no parameter always receives one value or its neighbour's, no branch is decided by a constant, a branch whose one side only
-//! deoptimizes is a guard, and a block that is its predecessor's only successor is part of it.
+//! Ensures: no parameter always receives one value or its neighbour's, no branch is decided by a constant, a
+//! branch whose one side only deoptimizes is a guard, and a block that is its predecessor's only successor is part of
+//! it.
 //! Cost: a few walks over the blocks, and one over the operands if a parameter went.
 
 use gradal_ir::{
@@ -176,7 +177,10 @@ fn trim_exit(function: &mut Function, block: Block) -> bool {
     let Instruction::Deoptimize { state, reason } = terminator_of(function, block) else {
         return false;
     };
-    let same_exit = |inst: Inst| matches!(function[inst], Instruction::Guard { state: other, reason: why, .. } if (other, why) == (state, reason));
+    let same_exit = |inst: Inst| match function[inst] {
+        Instruction::Guard { state: other, reason: why, .. } => (other, why) == (state, reason),
+        _ => false,
+    };
     let idle = |&&inst: &&Inst| same_exit(inst) || function.effects(&function[inst]).is_removable();
     let Some(&first) =
         function.body(block).iter().rev().take_while(idle).filter(|&&inst| same_exit(inst)).last()

@@ -158,7 +158,7 @@ impl Simplifier<'_> {
                         && self.require(right, expected, exit, depth),
                 )
             }
-            // `tag_of(select(c, x, nil)) == k` is `c` and `tag_of(x) == k`: how an argument that may be absent is tested.
+            // `tag_of(select(c, x, nil)) == k` is `c` and `tag_of(x) == k`: the test of an optional argument.
             Instruction::Compare { op: CompareOp::Equal, left, right } if expected => {
                 let Instruction::TagOf { operand: select } = *self.function.producer(left)? else {
                     return None;

@@ -376,7 +376,8 @@ fn two_threads_collect_and_invalidate_each_others_code() {
             (set rounds (+ rounds (+ 1 (* 0 (turn))))))
           wrong)";
     for mode in MODES {
-        let mut isolate = new_isolate(options(mode)).unwrap();
+        // Each wait must get its loop compiled, however soon the other thread ends it.
+        let mut isolate = new_isolate(options(&format!("LoopThreshold=100 {mode}"))).unwrap();
         let start = Barrier::new(2);
         let answers = isolate.run(|mutator| {
             run(mutator, PRELUDE).unwrap();
